@@ -1,0 +1,70 @@
+"""The base class that connects one simulator."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from marl_envs.adapting.attributes import get_attribute
+from marl_envs.adapting.options import Options, apply_options, current_generators, settle_options
+from marl_envs.adapting.row import Row
+from marl_envs.env import Env, ResetOptions
+from marl_envs.relay import Relay
+from marl_envs.spec import Spec
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+
+class Adapter(Relay):
+    """One environment around a simulator.
+
+    A subclass describes the simulator with a `Spec`, and implements `begin` and `advance`, which
+    write into a `Row`. In a batch, that row lies in the batch's own arrays.
+    """
+
+    def __init__(self, simulator: Any, spec: Spec, **options: Unpack[Options]) -> None:
+        self.simulator = simulator
+        self._options = settle_options(options)
+        self._generators = current_generators()
+        self._generators.isolate_python(self._options["isolate_random"])
+        super().__init__(apply_options(spec, self._options), (), autoreset=False)
+
+    @abstractmethod
+    def begin(self, row: Row, seed: int | None, options: ResetOptions) -> None:
+        """Reset the simulator and write what it shows. With no seed, continue its stream."""
+
+    @abstractmethod
+    def advance(self, row: Row, actions: list[Any]) -> None:
+        """Step the simulator and write what it gave.
+
+        ``actions`` has a checked member of each agent's own space: a legal no-op for an agent that
+        is not acting.
+        """
+
+    def draw(self) -> Any:
+        """Give what `render` returns."""
+        return get_attribute(self.simulator, "render")()
+
+    def save(self) -> Any:
+        """Give all that `load` needs to continue from this moment, any number of times."""
+        raise NotImplementedError(f"{type(self.simulator).__name__} cannot take snapshots")
+
+    def load(self, saved: Any) -> None:
+        """Go back to what `save` gave, here or in another instance, leaving it unchanged."""
+        raise NotImplementedError(f"{type(self.simulator).__name__} cannot take snapshots")
+
+    def shut_down(self) -> None:
+        """Close the simulator. This is called once."""
+        if hasattr(self.simulator, "close"):
+            self.simulator.close()
+
+    @cached_property
+    def env(self) -> Env:  # type: ignore[override]
+        """The pool of one that runs this adapter when no batch does."""
+        from marl_envs.vector.launch import run_alone  # The pools are built on adapters.
+
+        pool = run_alone(self)
+        pool._all = self._all
+        return pool

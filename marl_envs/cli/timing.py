@@ -1,0 +1,25 @@
+"""Timing contenders in turns, so that a machine's moods touch them all alike."""
+
+import statistics
+import time
+from collections.abc import Callable, Mapping
+
+
+def rate(work: Callable[[], object], seconds: float) -> float:
+    """Give how many times a second some work runs, over at least this long."""
+    count, started = 0, time.perf_counter()
+    while True:
+        work()
+        count += 1
+        if (elapsed := time.perf_counter() - started) >= seconds:
+            return count / elapsed
+
+
+def rates_in_turns(
+    contenders: Mapping[str, Callable[[], object]], *, rounds: int = 5, seconds: float = 1.0
+) -> dict[str, float]:
+    """Give each contender's median calls a second, after a round of warming up."""
+    for work in contenders.values():
+        rate(work, seconds / 4)
+    table = [[rate(work, seconds) for work in contenders.values()] for _ in range(rounds)]
+    return dict(zip(contenders, map(statistics.median, zip(*table, strict=True)), strict=True))

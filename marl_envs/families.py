@@ -1,0 +1,121 @@
+"""The registry of simulator families, and the ids that name their members."""
+
+import difflib
+import importlib.util
+import re
+import warnings
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import cache
+from importlib.metadata import EntryPoint, entry_points
+from typing import Any
+
+from marl_envs.env import Env
+
+
+@dataclass(frozen=True, kw_only=True)
+class Family:
+    """What an entry point in the group ``marl_envs.families`` names.
+
+    A family gives ids (``names`` and ``find``), adapts simulators that users built (``recognizes``
+    and ``adapter``), or both. Importing its module must not import its simulator.
+    """
+
+    names: Callable[[], Iterable[str]] = tuple
+    """Lists its ids, without the family's name. May raise ImportError, with the install line."""
+    find: Callable[[str], Callable[..., Any]] | None = None
+    """Turns a name into a picklable factory that takes ``env_kwargs``.
+
+    The factory gives an `Env` or a bare simulator, or is a `BatchedSimulator` class or a partial of
+    one. An unknown name raises ValueError, and a missing package ImportError.
+    """
+    recognizes: Callable[[Any], bool] | None = None
+    adapter: Callable[[Any], Env] | None = None
+    interface: str = ""
+    """What ``recognizes`` looks for, in words, for the error when no family fits."""
+    priority: int = 0
+    """Of the families that recognize a simulator, the highest priority adapts it."""
+
+
+@cache
+def _entry_points() -> dict[str, EntryPoint]:
+    points = entry_points(group="marl_envs.families")
+    return {point.name: point for point in sorted(points, key=lambda point: point.name)}
+
+
+@cache
+def families() -> dict[str, Family]:
+    """Give every installed family by name. One that fails to load does not stop the others."""
+    loaded = {}
+    for name, point in _entry_points().items():
+        try:
+            loaded[name] = point.load()
+        except Exception as error:
+            warnings.warn(f"the family {name!r} could not be loaded: {error!r}", stacklevel=2)
+    return loaded
+
+
+def find_factory(env_id: str) -> Callable[..., Any]:
+    """Give the factory that an id names."""
+    family_name, _, name = env_id.partition("/")
+    if name and family_name in _entry_points():
+        family: Family = _entry_points()[family_name].load()
+        if family.find:
+            return family.find(name)
+    prefixes = [prefix for prefix, family in families().items() if family.find]
+    raise ValueError(
+        f"unknown id {env_id!r}{_nearest(env_id, _installed_ids())}; "
+        f"an id is family/name, and the families are {', '.join(prefixes)}"
+    )
+
+
+def find_adapter(simulator: Any) -> Callable[[Any], Env]:
+    """Give the adapter for a simulator, known by its interface."""
+    candidates = sorted(families().values(), key=lambda family: -family.priority)
+    for family in candidates:
+        if family.recognizes and family.adapter and family.recognizes(simulator):
+            return family.adapter
+    if isinstance(simulator, type):
+        raise TypeError(f"expected a simulator, but got the class {simulator.__name__}; call it")
+    looked_for = "; ".join(family.interface for family in candidates if family.interface)
+    raise TypeError(
+        f"a {type(simulator).__name__} belongs to no known family of simulators. "
+        f"Looked for: {looked_for}. For another interface, subclass marl_envs.Adapter"
+    )
+
+
+def match_name(family: str, name: str, known: Iterable[str]) -> str:
+    """Find a name among a family's, taking the latest version if it gives none.
+
+    >>> match_name("mpe2", "simple", ["simple_v2", "simple_v10", "simple_tag_v3"])
+    'simple_v10'
+    """
+    names = list(known)
+    if name in names:
+        return name
+    versioned = re.compile(re.escape(name) + r"[-_]v(\d+)")
+    versions = {int(match[1]): match[0] for match in map(versioned.fullmatch, names) if match}
+    if versions:
+        return versions[max(versions)]
+    raise ValueError(f"unknown id '{family}/{name}'{_nearest(name, names, f'{family}/')}")
+
+
+def require(module: str, install: str) -> None:
+    """Raise ImportError with the line that installs a missing package, without importing it."""
+    if importlib.util.find_spec(module) is None:
+        raise ImportError(f"{module} is not installed; install it with: {install}", name=module)
+
+
+def _installed_ids() -> list[str]:
+    ids = []
+    for prefix, family in families().items():
+        try:
+            ids += [f"{prefix}/{name}" for name in family.names()]
+        except ImportError:
+            continue
+    return ids
+
+
+def _nearest(name: str, known: list[str], prefix: str = "") -> str:
+    nearest = difflib.get_close_matches(name, known, n=4, cutoff=0.5) or sorted(known)[:6]
+    return f"; the nearest ids are {', '.join(prefix + n for n in nearest)}" if nearest else ""

@@ -1,0 +1,179 @@
+"""`make`, `adapt` and `make_vec`: from an id, a factory or a simulator to an `Env`."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any, Literal, TypeAlias
+
+from marl_envs.adapting.batched import BatchedSimulator
+from marl_envs.adapting.members import Member, as_member
+from marl_envs.adapting.options import Options, building, settle_options
+from marl_envs.copying import Parcel, copy_value
+from marl_envs.env import Env
+from marl_envs.families import find_adapter, find_factory
+from marl_envs.vector.launch import Backend, Plan
+
+Factory: TypeAlias = Callable[..., Any]
+Source: TypeAlias = str | Factory
+StateChoice: TypeAlias = Literal["auto", "obs"] | None
+
+
+def make(
+    source: Source,
+    *,
+    env_kwargs: Mapping[str, Any] | None = None,
+    check_masks: bool = True,
+    state: StateChoice = "auto",
+    shared_reward: bool | None = None,
+    isolate_random: bool | None = None,
+) -> Env:
+    """Give one environment, which never resets itself.
+
+    Args:
+        source: An id such as "mpe2/simple_spread", or a factory of an `Env` or a bare simulator.
+        env_kwargs: The simulator's own arguments.
+        check_masks: Refuse masked actions.
+        state: "auto" for the simulator's state if it has one, "obs" to join the observations, or
+            None to skip it.
+        shared_reward: Whether the reward is one number for the team; by default the adapter knows.
+        isolate_random: Whether to give the simulator its own stream of Python's ``random``; by
+            default it gets one if it is seen to use it.
+
+    >>> with make("gym/CartPole-v1") as env:
+    ...     env.reset(seed=0).obs.shape
+    (1, 4)
+    """
+    options = _gather(check_masks, state, shared_reward, isolate_random)
+    factory = _bind(source, copy_value(dict(env_kwargs or {})))
+    if _is_batched(factory):
+        plan = Plan(1, batched_simulator=True)
+        return plan.run_batched(factory, options, batched=False, autoreset=False)
+    with building(options):
+        return _as_env(factory())
+
+
+def adapt(
+    simulator: Any,
+    *,
+    check_masks: bool = True,
+    state: StateChoice = "auto",
+    shared_reward: bool | None = None,
+    isolate_random: bool | None = None,
+) -> Env:
+    """Give an environment around a simulator that is already built, known by its interface.
+
+    The options are those of `make`. A simulator that is batched gives a batch.
+    """
+    with building(_gather(check_masks, state, shared_reward, isolate_random)):
+        return _as_env(simulator)
+
+
+def make_vec(
+    source: Source | Sequence[Source],
+    n_envs: int | None = None,
+    *,
+    env_kwargs: Mapping[str, Any] | None = None,
+    backend: Backend = "auto",
+    n_workers: int | None = None,
+    autoreset: bool = True,
+    copy: bool = True,
+    timeout: float | None = None,
+    max_restarts: int = 0,
+    check_masks: bool = True,
+    state: StateChoice = "auto",
+    shared_reward: bool | None = None,
+    isolate_random: bool | None = None,
+) -> Env:
+    """Give a batch. Each environment is built in its worker, from its own copy of the factory.
+
+    Args:
+        source: An id, a factory, or a list with a factory for each environment.
+        n_envs: The number of environments; a list of factories implies it.
+        env_kwargs: The simulator's own arguments.
+        backend: "auto" is "serial" for one environment and for built-in games, and "process"
+            otherwise or whenever ``timeout`` or ``max_restarts`` is set.
+        n_workers: The number of processes; by default the usable cores, and at most ``n_envs``.
+        autoreset: Begin a new episode in the step that ends one.
+        copy: Give the caller its own arrays; else read-only views, valid until the next call.
+        timeout: Seconds that a call after construction may take.
+        max_restarts: How many failures to survive, by rebuilding what failed.
+        check_masks: As in `make`.
+        state: As in `make`.
+        shared_reward: As in `make`.
+        isolate_random: As in `make`.
+
+    >>> with make_vec("gym/CartPole-v1", n_envs=3, backend="serial") as envs:
+    ...     envs.reset(seed=0).obs.shape
+    (3, 1, 4)
+    """
+    options = _gather(check_masks, state, shared_reward, isolate_random)
+    listed = isinstance(source, Sequence) and not isinstance(source, str)
+    sources: list[Any] = list(source) if listed else [source]  # type: ignore[arg-type]
+    if listed and n_envs not in (None, len(sources)):
+        raise ValueError(f"n_envs is {n_envs}, but {len(sources)} factories were given")
+    if n_envs is None and not listed:
+        raise TypeError("make_vec needs n_envs, unless it is given a list of factories")
+    factories = [_bind(one, dict(env_kwargs or {})) for one in sources]
+    batched = not listed and _is_batched(factories[0])
+    count = len(sources) if n_envs is None else n_envs
+    plan = Plan(count, backend, n_workers, timeout, max_restarts, batched_simulator=batched)
+    what = "the factory or its env_kwargs"
+    parcels = [Parcel(factory, what, travels=not plan.in_process) for factory in factories]
+    if batched:
+        build = partial(_build_batched, parcels[0])
+        return plan.run_batched(build, options, autoreset=autoreset, copy=copy)
+    builders = [partial(_build_member, parcel, options) for parcel in parcels]
+    return plan.run_members(builders * (1 if listed else count), autoreset=autoreset, copy=copy)
+
+
+def _gather(
+    check_masks: bool, state: StateChoice, shared_reward: bool | None, isolate_random: bool | None
+) -> Options:
+    return settle_options(
+        Options(
+            check_masks=check_masks,
+            state=state,
+            shared_reward=shared_reward,
+            isolate_random=isolate_random,
+        )
+    )
+
+
+def _bind(source: Source, env_kwargs: dict[str, Any]) -> Factory:
+    if isinstance(source, str):
+        source = find_factory(source)
+    elif not callable(source):
+        raise TypeError(
+            f"expected an id or a factory, got a {type(source).__name__}; pass a function that "
+            "builds it, or give a simulator that is already built to adapt"
+        )
+    return partial(source, **env_kwargs)
+
+
+def _is_batched(factory: Factory) -> bool:
+    while isinstance(factory, partial):
+        factory = factory.func
+    return isinstance(factory, type) and issubclass(factory, BatchedSimulator)
+
+
+def _as_env(built: Any) -> Env:
+    return built if isinstance(built, Env) else find_adapter(built)(built)
+
+
+def _build_batched(parcel: Parcel, n_envs: int) -> BatchedSimulator:
+    simulator: BatchedSimulator = parcel.open()(n_envs)
+    return simulator
+
+
+def _build_member(parcel: Parcel, options: Options) -> Member:
+    # Opened first, for modules that seed the global generators on import would seed only one.
+    factory = parcel.open()
+    with building(options) as generators:
+        if _is_batched(factory):
+            return as_member(make(factory), generators)
+        built = factory()
+        try:
+            env = _as_env(built)
+        except Exception:
+            getattr(built, "close", tuple)()
+            raise
+        return as_member(env, generators)

@@ -1,0 +1,1 @@
+"""How the agents' own spaces map onto padded arrays, and back."""

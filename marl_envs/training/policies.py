@@ -1,0 +1,40 @@
+"""What a policy is, and one that plays at random."""
+
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from marl_envs.arrays import Array, Arrays, from_leaves
+from marl_envs.spaces.actions import ContinuousPart, DiscretePart
+from marl_envs.spec import Spec
+from marl_envs.step import Step
+
+Policy: TypeAlias = Callable[[Step], Any]
+"""Any callable from a step to the actions for it."""
+
+
+class RandomPolicy:
+    """Plays uniformly among the legal actions, for one environment or a batch.
+
+    Continuous actions are uniform between their bounds; a missing bound lies 2 from the other, or
+    at -1 and 1.
+    """
+
+    def __init__(self, spec: Spec, seed: int | None = None) -> None:
+        self._parts = spec.action_layout.parts
+        self._rng = np.random.default_rng(seed)
+
+    def __call__(self, step: Step) -> Arrays:
+        """Draw actions for a step."""
+        return from_leaves({key: self._draw(part, step) for key, part in self._parts.items()})
+
+    def _draw(self, part: DiscretePart | ContinuousPart, step: Step) -> Array:
+        if isinstance(part, ContinuousPart):
+            low = np.where(np.isfinite(part.high), part.high - 2, -1)
+            low = np.where(np.isfinite(part.low), part.low, low)
+            high = np.where(np.isfinite(part.high), part.high, low + 2)
+            return self._rng.uniform(low, high, step.alive.shape + part.shape).astype(part.dtype)
+        masks = [step.avail_actions[..., head] for head in part.columns]
+        heads = [(mask + self._rng.random(mask.shape)).argmax(axis=-1) for mask in masks]
+        return np.stack(heads, axis=-1) if part.shape else heads[0]

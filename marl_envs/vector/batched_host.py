@@ -1,0 +1,111 @@
+"""The host of a simulator that steps all its environments at once."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from marl_envs.adapting.batched import BatchedSimulator, Infos
+from marl_envs.adapting.options import Options, apply_options
+from marl_envs.arrays import EnvIds
+from marl_envs.copying import copy_value
+from marl_envs.env import ResetOptions
+from marl_envs.vector.buffers import ALL, Buffers
+from marl_envs.vector.host import CAUGHT, Host
+from marl_envs.vector.messages import NOTHING, Failure, Report, Request
+
+
+class BatchedHost(Host):
+    """Answers the same requests as `EnvHost`. The simulator stands or falls as a whole."""
+
+    buffers: Buffers
+
+    def __init__(
+        self,
+        block: range,
+        factory: Callable[[int], BatchedSimulator],
+        options: Options,
+        *,
+        autoreset: bool,
+    ) -> None:
+        super().__init__(block, {block.start: lambda: factory(len(block))})
+        self._options, self._autoreset = options, autoreset
+        self._all: EnvIds = np.arange(len(block))
+        self._reset_options: dict[int, ResetOptions] = {}
+
+    def handle(self, request: Request) -> Report:
+        method = _FOR_ALL_ROWS.get(request.method)
+        if method is None:
+            return super().handle(request)
+        whole = type(request.env_ids) is range
+        rows = self._all if whole else np.subtract(request.env_ids, self.block.start)
+        try:
+            values = method(self, rows, request.args)
+        except CAUGHT as error:
+            return Report({}, [Failure.of(request.env_ids[0], request.method, error)])
+        if not values:
+            return NOTHING
+        return Report({row + self.block.start: value for row, value in values.items()}, [])
+
+    def reach(self, env_id: int, method: str, *args: Any) -> Any:
+        """Run "render", "call", "get_attr", "set_attr", "save" or "load" for one environment."""
+        row = env_id - self.block.start
+        if method == "call":
+            name, call_args, kwargs = args
+            return self._simulator.get_attr(row, name)(*call_args, **kwargs)
+        return getattr(self._simulator, "draw" if method == "render" else method)(row, *args)
+
+    def _build(self, rows: EnvIds, args: Any) -> dict[int, Any]:
+        self.build(self.block.start)
+        self._simulator: BatchedSimulator = self.members[self.block.start]
+        self._simulator.spec = apply_options(self._simulator.spec, self._options)
+        return {0: (self._simulator.spec, (type(self._simulator).__name__,))}
+
+    def _attach(self, rows: EnvIds, args: Any) -> None:
+        self.buffers = args[0][0]()
+        self._simulator.attach(self.buffers)
+
+    def _reset(self, rows: EnvIds, args: Any) -> dict[int, Any]:
+        seeds = {}
+        for row, (seed, options) in zip(rows.tolist(), args, strict=True):
+            if seed is not None:
+                seeds[row] = seed
+            self._reset_options.pop(row, None)
+            if options is not None:
+                self._reset_options[row] = copy_value(options)
+        if seeds:
+            self._simulator.seed(np.fromiter(seeds, np.intp), list(seeds.values()))
+        self.buffers.clear_transition(rows)
+        return {row: (info, None) for row, info in (self._begin(rows) or {}).items()}
+
+    def _begin(self, rows: EnvIds) -> Infos:
+        self.buffers.open_rows(ALL if len(rows) == len(self._all) else rows)
+        if not self._reset_options:
+            return self._simulator.begin(rows, None)
+        options = [copy_value(self._reset_options.get(row)) for row in rows.tolist()]
+        return self._simulator.begin(rows, options)
+
+    def _step(self, rows: EnvIds, args: Any) -> dict[int, Any] | None:
+        buffers, whole = self.buffers, rows is self._all
+        buffers.clear_transition(ALL if whole else rows)
+        infos = self._simulator.advance(rows)
+        values: Any = infos and {row: (info, None) for row, info in infos.items()}
+        done = buffers.done if whole else buffers.done[rows]
+        if not (self._autoreset and np.count_nonzero(done)):
+            return values or None
+        ended = rows[done]
+        buffers.keep_final(ALL if len(ended) == len(self._all) else ended)
+        first_infos = self._begin(ended)
+        if not (infos or first_infos):
+            return None
+        infos, first_infos = infos or {}, first_infos or {}
+        after = {row: (first_infos.get(row), infos.get(row)) for row in ended.tolist()}
+        return (values or {}) | after
+
+
+_FOR_ALL_ROWS: dict[str, Callable[[BatchedHost, EnvIds, Any], dict[int, Any] | None]] = {
+    "build": BatchedHost._build,
+    "attach": BatchedHost._attach,
+    "reset": BatchedHost._reset,
+    "step": BatchedHost._step,
+}

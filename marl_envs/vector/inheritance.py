@@ -1,0 +1,60 @@
+"""What a worker, which starts clean, takes over from the program that made the batch."""
+
+import contextlib
+import os
+import pickle
+import warnings
+
+import cloudpickle
+import gymnasium
+
+_THREAD_COUNTS = (
+    "OMP_NUM_THREADS",
+    "OPENBLAS_NUM_THREADS",
+    "MKL_NUM_THREADS",
+    "VECLIB_MAXIMUM_THREADS",
+    "NUMEXPR_NUM_THREADS",
+    "NUMBA_NUM_THREADS",
+)
+
+
+def worker_variables() -> dict[str, str]:
+    """Give the environment variables that a worker has in place of its parent's."""
+    threads = os.environ.get("MARL_ENVS_WORKER_THREADS", "1")
+    hash_seed = os.environ.get("PYTHONHASHSEED", "random")
+    variables = dict.fromkeys(_THREAD_COUNTS, threads)
+    return variables | {"PYTHONHASHSEED": hash_seed if hash_seed.isdigit() else "0"}
+
+
+class _LateEntryPoint:
+    """A registered class or function, whose module is imported only if the id is used."""
+
+    def __init__(self, entry_point: object) -> None:
+        self._pickled = cloudpickle.dumps(entry_point)
+
+    def __call__(self, **kwargs: object) -> object:
+        return pickle.loads(self._pickled)(**kwargs)
+
+
+def pack_registrations() -> list[bytes]:
+    """Pickle each entry of Gymnasium's registry, leaving out any that cannot travel."""
+    packed = []
+    for entry in gymnasium.registry.values():
+        with contextlib.suppress(Exception):
+            fields = dict(vars(entry))
+            for name in ("entry_point", "vector_entry_point"):
+                if callable(fields[name]):
+                    fields[name] = _LateEntryPoint(fields[name])
+            packed.append(cloudpickle.dumps(fields))
+    return packed
+
+
+def adopt_registrations(packed: list[bytes]) -> None:
+    """Enter the parent's registrations in this process's registry."""
+    for pickled in packed:
+        with contextlib.suppress(Exception):
+            entry = object.__new__(gymnasium.envs.registration.EnvSpec)
+            vars(entry).update(pickle.loads(pickled))
+            gymnasium.registry[entry.id] = entry
+    # A package that the parent had imported registers its ids again when it is imported here.
+    warnings.filterwarnings("ignore", message=".*Overriding environment")

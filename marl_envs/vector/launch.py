@@ -1,0 +1,129 @@
+"""Choosing a backend, and starting a crew or a pool on it."""
+
+import math
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Literal, TypeAlias
+
+from marl_envs.adapting.adapter import Adapter
+from marl_envs.adapting.batched import BatchedSimulator
+from marl_envs.adapting.members import AdapterMember, Member
+from marl_envs.adapting.options import Options
+from marl_envs.limits import MAX_ENVS, MAX_WORKERS
+from marl_envs.vector.batched_host import BatchedHost
+from marl_envs.vector.crew import Crew
+from marl_envs.vector.env_host import EnvHost
+from marl_envs.vector.host import Host
+from marl_envs.vector.pool import Pool
+from marl_envs.vector.process.transport import ProcessTransport
+from marl_envs.vector.serial import SerialTransport
+from marl_envs.vector.transport import Transport
+
+Backend: TypeAlias = Literal["auto", "serial", "process", "ray"]
+
+
+def count_cores() -> int:
+    """Count the cores that this process may use."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Where and how some environments will run. It refuses what cannot work."""
+
+    n_envs: int
+    backend: Backend = "auto"
+    n_workers: int | None = None
+    timeout: float | None = None
+    max_restarts: int = 0
+    batched_simulator: bool = False
+
+    def __post_init__(self) -> None:
+        require_count("n_envs", self.n_envs, 1, MAX_ENVS)
+        require_count("max_restarts", self.max_restarts, 0, math.inf)
+        if self.n_workers is not None:
+            require_count("n_workers", self.n_workers, 1, MAX_WORKERS)
+        if self.backend not in ("auto", "serial", "process", "ray"):
+            raise ValueError(
+                f"backend must be 'auto', 'serial', 'process' or 'ray', got {self.backend!r}"
+            )
+        if self.timeout is not None and not self.timeout > 0:
+            raise ValueError(f"timeout must be a positive number of seconds, got {self.timeout!r}")
+        if self.timeout is not None and self.backend == "serial":
+            raise ValueError(
+                "the serial backend cannot stop a stuck call, so it takes no timeout; "
+                "use backend='process'"
+            )
+
+    @property
+    def in_process(self) -> bool:
+        """Whether the environments run in the calling process."""
+        supervised = self.timeout is not None or self.max_restarts > 0
+        light = self.n_envs == 1 or self.batched_simulator
+        return self.backend == "serial" or (self.backend == "auto" and light and not supervised)
+
+    def start(self, host_for: Callable[[range], Callable[[], Host]]) -> Crew:
+        """Start workers, each with the host that is given for its block of environments."""
+        n_workers = min(self.n_workers or count_cores(), self.n_envs, MAX_WORKERS)
+        transport: Transport
+        if self.in_process:
+            n_workers, transport = 1, SerialTransport(swaps_generators=not self.batched_simulator)
+        else:
+            transport = ProcessTransport(n_workers)
+        return Crew(
+            transport,
+            host_for,
+            self.n_envs,
+            n_workers,
+            timeout=self.timeout,
+            max_restarts=self.max_restarts,
+            fail_together=self.batched_simulator,
+        )
+
+    def run_members(
+        self, factories: Sequence[Callable[[], Member]], *, autoreset: bool, copy: bool
+    ) -> Pool:
+        """Give the batch of environments that are stepped one by one."""
+
+        def host_for(block: range) -> Callable[[], Host]:
+            return partial(EnvHost, block, {i: factories[i] for i in block}, autoreset=autoreset)
+
+        return Pool(self.start(host_for), batched=True, autoreset=autoreset, copy=copy)
+
+    def run_batched(
+        self,
+        factory: Callable[[int], BatchedSimulator],
+        options: Options,
+        *,
+        batched: bool = True,
+        autoreset: bool = True,
+        copy: bool = True,
+    ) -> Pool:
+        """Give the batch, or the one environment, of a batched simulator."""
+        crew = self.start(
+            lambda block: partial(BatchedHost, block, factory, options, autoreset=autoreset)
+        )
+        return Pool(crew, batched=batched, autoreset=autoreset, copy=copy)
+
+
+def run_alone(adapter: Adapter) -> Pool:
+    """Give the pool that makes an adapter one environment in its own right."""
+    factories = {0: partial(AdapterMember, adapter)}
+    crew = Crew(
+        SerialTransport(),
+        lambda block: partial(EnvHost, block, factories, autoreset=False),
+        n_envs=1,
+        n_workers=1,
+        close_when_dropped=False,
+    )
+    return Pool(crew, batched=False, autoreset=False, copy=True)
+
+
+def require_count(name: str, value: Any, least: int, most: float) -> None:
+    """Refuse an argument that is not a whole number within bounds."""
+    if isinstance(value, bool) or not hasattr(value, "__index__") or value < least:
+        raise ValueError(f"{name} must be a whole number, {least} or more; got {value!r}")
+    if value > most:
+        raise ValueError(f"{name} is {value:,}, past the limit of {most:,}")

@@ -1,0 +1,65 @@
+"""What a pool and its workers say to each other."""
+
+import traceback
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+_KINDS = (AttributeError, ImportError, NotImplementedError, TypeError, ValueError)
+
+
+class Request(NamedTuple):
+    """A method of a worker's `Host`, to run for some of its environments."""
+
+    method: str
+    env_ids: Sequence[int]
+    """A range stands for all of the worker's environments."""
+    args: Sequence[tuple[Any, ...]] | None = None
+    """One tuple for each environment."""
+
+    def name(self, index: int = 0) -> str:
+        """Say what the caller asked of one of the environments, for messages."""
+        if self.method not in ("apply", "reach") or not self.args:
+            return self.method
+        method, *args = self.args[index]
+        if method in ("call", "get_attr", "set_attr"):
+            return f"{method}({args[0]!r})"
+        return {"save": "snapshot", "load": "restore"}.get(method, str(method))
+
+
+class Failure(NamedTuple):
+    """Why one environment did not finish a request."""
+
+    env_id: int
+    call: str
+    text: str
+    kind: type[Exception] | None = None
+    """The common built-in error that the original was an instance of."""
+
+    @classmethod
+    def of(cls, env_id: int, call: str, error: BaseException) -> "Failure":
+        """Describe an exception as text, since the exception itself may not survive pickling."""
+        summary = traceback.format_exception_only(error)[-1].strip()
+        trace = "".join(traceback.format_exception(error)).rstrip()
+        kind = next((kind for kind in _KINDS if isinstance(error, kind)), None)
+        return cls(env_id, call, f"{summary}\n\n{trace}", kind)
+
+
+class Report(NamedTuple):
+    """The answer to a request. Environments with nothing to say are left out."""
+
+    values: dict[int, Any]
+    failures: list[Failure]
+
+
+class Death(NamedTuple):
+    """The end of a worker, in place of an answer."""
+
+    cause: str
+    """Completes "its worker ...", as in "was killed by SIGKILL"."""
+
+
+AUTORESET = "automatic reset"
+"""The call of a failure that came after an episode had ended well."""
+
+NOTHING = Report({}, [])
+"""The usual answer to a step. It is shared, and must stay empty."""

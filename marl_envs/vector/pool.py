@@ -1,0 +1,248 @@
+"""The batch: the step contract over a crew of workers, whichever the backend."""
+
+import operator
+import time
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, TypeVar, cast
+
+import numpy as np
+
+from marl_envs.arrays import Arrays, EnvIds, put_rows
+from marl_envs.copying import Parcel, copy_value
+from marl_envs.env import Env, ResetOptions, Snapshot
+from marl_envs.spaces.action_check import ActionCheck
+from marl_envs.spec import common_spec
+from marl_envs.step import Step
+from marl_envs.vector.buffers import ALL
+from marl_envs.vector.crew import Crew, Job
+from marl_envs.vector.recovery import Recovery
+
+READY, UNSTARTED, PENDING, ENDED = range(4)
+_OBSTACLES = {
+    UNSTARTED: "has not been reset; call reset first",
+    PENDING: "has a step pending; call recv first",
+    ENDED: "has ended its episode; call reset first",
+}
+_Method = TypeVar("_Method", bound=Callable[..., Any])
+
+
+def _interruptible(method: _Method) -> _Method:
+    """Note a Ctrl-C, after which nobody knows how far each environment got."""
+
+    @wraps(method)
+    def guarded(pool: "Pool", *args: Any) -> Any:
+        try:
+            return method(pool, *args)
+        except KeyboardInterrupt:
+            pool._interrupted = True
+            raise
+
+    return cast(_Method, guarded)
+
+
+class Pool(Env):
+    """Environments that write into shared arrays, and the state that each one is in."""
+
+    def __init__(self, crew: Crew, *, batched: bool, autoreset: bool, copy: bool) -> None:
+        self._crew, self._copy = crew, copy
+        n_envs = crew.blocks[-1].stop
+        try:
+            # One environment first, so that a batch too large to hold is refused quickly.
+            firsts = None if crew.fail_together else [block.start for block in crew.blocks]
+            built = crew.build(firsts)
+            self._buffers = crew.transport.allocate(built[0][0], n_envs)
+            if firsts:
+                built |= crew.build([env_id for block in crew.blocks for env_id in block[1:]])
+            spec = common_spec({env_id: own for env_id, (own, _) in sorted(built.items())})
+            self._recovery = Recovery(crew, self._buffers, autoreset=autoreset)
+            self._recovery.attach()
+        except BaseException:
+            crew.close()
+            raise
+        crew.supervise()
+        super().__init__(spec, (n_envs,) if batched else (), autoreset=autoreset)
+        sizes = f"{spec.n_agents} agents, obs {spec.obs_shape}, state {spec.state_shape}"
+        self._description: tuple[str, ...] = (*built[0][1], sizes)
+        self._check_actions = ActionCheck(spec, self.batch_shape)
+        self._status = np.full(n_envs, UNSTARTED, np.int8)
+        self._jobs: list[Job] = []
+        self._ready: list[int] = []
+        self._infos: dict[int, Any] = {}
+        self._interrupted = False
+
+    def close(self) -> None:
+        """Close the simulators and end any workers. A second call does nothing."""
+        self._crew.close()
+
+    @_interruptible
+    def _reset(self, ids: EnvIds, seeds: list[int | None], options: list[ResetOptions]) -> Step:
+        if self._interrupted and len(ids) == len(self._all):
+            self._forget_interrupted_call()
+        self._require(ids, UNSTARTED, ENDED)
+        self._infos |= self._recovery.reset(ids.tolist(), seeds, copy_value(options))
+        self._status[ids] = READY
+        return self._deliver(ids)
+
+    def _last_options(self, ids: EnvIds) -> list[ResetOptions]:
+        return [self._recovery.options[env_id] for env_id in ids.tolist()]
+
+    def _check(self, actions: Any, ids: EnvIds) -> Arrays:
+        acting, masks = self._buffers.acting, self._buffers.avail_actions
+        self._require(ids)
+        if ids is not self._all:
+            acting, masks = acting[ids], None if masks is None else masks[ids]
+        return self._check_actions(actions, ids, acting, masks)
+
+    @_interruptible
+    def _step(self, actions: Arrays, ids: EnvIds) -> Step:
+        crew, recovery = self._crew, self._recovery
+        if ids is self._all and not recovery.lost:
+            put_rows(self._buffers.actions, ALL, actions)
+            jobs = crew.ask("step")
+        else:
+            jobs = crew.ask("step", self._submit(actions, ids))
+        for job in jobs:
+            self._absorb(job)
+        return self._deliver(ids)
+
+    @_interruptible
+    def _send(self, actions: Arrays, ids: EnvIds) -> None:
+        crew = self._crew
+        env_ids = self._submit(actions, ids)
+        self._status[ids] = PENDING
+        self._ready += sorted(self._recovery.lost.intersection(ids.tolist()))
+        # One request each, so that a quick environment need not wait for a slow one behind it.
+        for share in [env_ids] if crew.fail_together else [[env_id] for env_id in env_ids]:
+            self._jobs += crew.post("step", share)
+
+    @_interruptible
+    def _recv(self, n: int | None) -> tuple[EnvIds, Step]:
+        self._require(self._all[:0])
+        n_pending = np.count_nonzero(self._status == PENDING)
+        if not n_pending:
+            raise RuntimeError("no step is pending; call send first")
+        n = n_pending if n is None else operator.index(n)
+        if not 1 <= n <= n_pending:
+            raise ValueError(f"cannot receive {n} environments: {n_pending} are pending")
+        started = time.monotonic()
+        while self._count_ready() < n:
+            self._crew.listen(self._jobs, started, self._crew.timeout)
+        ids = np.array(sorted(self._ready[:n]), np.intp)
+        del self._ready[:n]
+        self._status[ids] = READY
+        return ids, self._deliver(ids)
+
+    def _latest(self, ids: EnvIds) -> Step:
+        self._require(ids, ENDED)
+        return self._buffers.read(ids, [{} for _ in ids], copy=True)
+
+    @_interruptible
+    def _reach(self, ids: EnvIds, method: str, args: tuple[Any, ...]) -> list[Any]:
+        self._require(ids[:0])
+        env_ids = ids.tolist()
+        if not self.batch_shape:
+            return self._recovery.reach(env_ids, [(method, *args)])
+        parcel = Parcel(args, f"an argument of {method}", travels=False)
+        values = self._recovery.reach(env_ids, [(method, *parcel.open()) for _ in env_ids])
+        if method == "set_attr":
+            self._recovery.remember_attribute(env_ids, args[0], parcel)
+        return values
+
+    def _layers(self) -> tuple[str, ...]:
+        return self._description
+
+    @_interruptible
+    def _snapshot(self, ids: EnvIds) -> list[Snapshot]:
+        self._require(ids, ENDED)
+        env_ids = ids.tolist()
+        saved = self._recovery.reach(env_ids, [("save",)] * len(ids))
+        if lost := self._recovery.lost.intersection(env_ids):
+            raise RuntimeError(f"environment {min(lost)} lost its episode in a restart")
+        scenes = [[array[i].copy() for array in self._buffers.scene] for i in env_ids]
+        states = zip(saved, scenes, self._status[ids].tolist(), strict=True)
+        return [Snapshot(self._layers(), (state,)) for state in states]
+
+    @_interruptible
+    def _restore(self, snapshots: list[Snapshot], ids: EnvIds) -> Step:
+        self._require(ids, UNSTARTED, ENDED)
+        recovery, env_ids = self._recovery, ids.tolist()
+        states = [snapshot.states[0] for snapshot in snapshots]
+        # Simulators finish building themselves in their first reset.
+        while new := [i for i in env_ids if self._status[i] == UNSTARTED or i in recovery.lost]:
+            recovery.reset(new, [None] * len(new), [recovery.options[i] for i in new])
+            self._status[new] = READY
+        self._status[ids] = UNSTARTED
+        recovery.reach(env_ids, [("load", saved) for saved, _, _ in states])
+        self._buffers.clear_transition(ids)
+        for env_id, (_, scene, status) in zip(env_ids, states, strict=True):
+            for array, kept in zip(self._buffers.scene, scene, strict=True):
+                array[env_id] = kept
+            self._status[env_id], self._buffers.done[env_id] = status, status == ENDED
+        recovery.keep(ids)
+        return self._buffers.read(ids, [{} for _ in ids], copy=self._copy)
+
+    def _require(self, ids: EnvIds, *allowed: int) -> None:
+        """Raise unless the environments are ready, or in one of the other states given."""
+        self._crew.require_usable()
+        if self._interrupted:
+            raise RuntimeError("a call was interrupted; reset all environments to go on")
+        status = self._status if ids is self._all else self._status[ids]
+        if np.count_nonzero(status):
+            for env_id, own in zip(ids.tolist(), status.tolist(), strict=True):
+                if own != READY and own not in allowed:
+                    which = f"environment {env_id}" if self.batch_shape else "the environment"
+                    raise RuntimeError(f"{which} {_OBSTACLES[own]}")
+
+    def _submit(self, actions: Arrays, ids: EnvIds) -> list[int]:
+        """Write the actions, and give the environments that still have an episode to step."""
+        put_rows(self._buffers.actions, ids, actions)
+        env_ids: list[int] = ids.tolist()
+        if lost := self._recovery.lost.intersection(env_ids):
+            self._recovery.abort(sorted(lost))
+            return [env_id for env_id in env_ids if env_id not in lost]
+        return env_ids
+
+    def _absorb(self, job: Job) -> None:
+        if job.report and job.report.values:
+            self._infos |= job.report.values
+        self._recovery.review(job)
+
+    def _count_ready(self) -> int:
+        over = [job for job in self._jobs if job.report]
+        self._jobs = [job for job in self._jobs if not job.report]
+        for job in over:
+            self._absorb(job)
+            self._ready += job.request.env_ids
+        return len(self._ready)
+
+    def _deliver(self, ids: EnvIds) -> Step:
+        """Read the step that these environments have finished."""
+        buffers, recovery, said = self._buffers, self._recovery, self._infos
+        if self._crew.broken:
+            recovery.repair()
+        if recovery.cut:
+            for env_id, (first_info, _) in recovery.resume(ids).items():
+                said[env_id] = first_info, said.get(env_id, (None, None))[1]
+        pairs = [said.pop(env_id, (None, None)) for env_id in ids.tolist()] if said else None
+        infos = [info or {} for info, _ in pairs] if pairs else [{} for _ in range(len(ids))]
+        step = buffers.read(ALL if ids is self._all else ids, infos, copy=self._copy)
+        if not np.count_nonzero(step.done):
+            return step
+        if not self.autoreset:
+            self._status[ids[step.done]] = ENDED
+            return step
+        final_infos = list(infos)
+        for row in np.flatnonzero(step.done).tolist():
+            final_infos[row] = (pairs and pairs[row][1]) or {}
+        return step.replace(_final=buffers.read_final(step, ids, final_infos, copy=self._copy))
+
+    def _forget_interrupted_call(self) -> None:
+        self._crew.require_usable()
+        self._crew.settle()
+        self._jobs, self._ready, self._infos = [], [], {}
+        self._recovery.cut.clear()
+        self._status[:] = UNSTARTED
+        self._recovery.repair()
+        self._recovery.attach()
+        self._interrupted = False

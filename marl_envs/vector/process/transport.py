@@ -1,0 +1,124 @@
+"""The process backend's transport: a socket to each worker, and arrays in shared memory."""
+
+import mmap
+import os
+import pickle
+import select
+import sys
+import time
+from collections.abc import Callable
+from functools import partial
+
+from marl_envs.spec import Spec
+from marl_envs.vector.buffers import Buffers, batch_bytes
+from marl_envs.vector.host import IDLE, Host
+from marl_envs.vector.inheritance import pack_registrations, worker_variables
+from marl_envs.vector.messages import NOTHING, Death, Report, Request
+from marl_envs.vector.process.child import Child
+from marl_envs.vector.process.frames import pack, pack_request, take_frames
+from marl_envs.vector.process.shared_memory import SharedFile, map_buffers, marker_in, markers_bytes
+from marl_envs.vector.transport import Transport
+
+CLOSE_SECONDS = 5.0
+"""How long environments have to close before their workers are killed."""
+_STOP_SECONDS = 0.5
+
+
+class ProcessTransport(Transport):
+    """Workers that start from a new interpreter, and never run the user's script."""
+
+    def __init__(self, n_workers: int) -> None:
+        if os.name != "posix":
+            raise NotImplementedError(
+                "the process backend needs Linux or macOS; on Windows use WSL or backend='serial'"
+            )
+        # A replacement starts as the first worker did, whatever the program has changed since.
+        self._launch = os.environ | worker_variables(), list(map(str, sys.path)), os.getcwd()
+        self._registrations = pack_registrations()
+        self._arrays, self._marker_file = SharedFile(), SharedFile()
+        self._marker_file.reserve(markers_bytes(n_workers))
+        self._markers = mmap.mmap(self._marker_file.fd, 0)
+        self._children: dict[int, Child] = {}
+        self._worker_of: dict[int, int] = {}
+        self._poller = select.poll()
+
+    def start(self, worker: int, block: range, make_host: Callable[[], Host]) -> None:
+        marker = marker_in(self._markers, worker)
+        marker[0], marker[1] = IDLE, 0
+        child = Child((self._arrays.fd, self._marker_file.fd), *self._launch)
+        self._children[worker] = child
+        for fd in (child.socket.fileno(), child.exit_fd):
+            self._worker_of[fd] = worker
+            self._poller.register(fd, select.POLLIN)
+        self._send(child, pack((worker, self._marker_file.fd, self._registrations, make_host)))
+
+    def post(self, worker: int, request: Request) -> None:
+        self._send(self._children[worker], pack_request(request))
+
+    def receive(self, timeout: float | None) -> list[tuple[int, Report | Death]]:
+        events: list[tuple[int, Report | Death]] = []
+        dead: set[int] = set()
+        for fd, flags in self._poller.poll(None if timeout is None else min(timeout, 1e6) * 1000):
+            worker = self._worker_of[fd]
+            child = self._children[worker]
+            if flags & select.POLLOUT:
+                child.flush()
+                if not child.outbox:
+                    self._poller.modify(fd, select.POLLIN)
+            if not child.fill() or fd == child.exit_fd:
+                dead.add(worker)
+            for body in take_frames(child.inbox):
+                events.append((worker, _unpack_report(body) if body else NOTHING))
+        for worker in dead:
+            events.append((worker, Death(self._children[worker].cause_of_death())))
+        return events
+
+    def running(self, worker: int) -> tuple[int, bool] | None:
+        env_id, resetting = marker_in(self._markers, worker)[:2]
+        return None if env_id == IDLE else (env_id, bool(resetting))
+
+    def stop(self, worker: int) -> None:
+        self._end([worker], _STOP_SECONDS)
+
+    def allocate(self, spec: Spec, n_envs: int) -> Buffers:
+        self._arrays.reserve(batch_bytes(spec, n_envs))
+        self._map = partial(map_buffers, self._arrays.fd, spec, n_envs)
+        return self._map()
+
+    def opener(self, block: range) -> Callable[[], Buffers]:
+        return partial(self._map, block)
+
+    def close(self) -> None:
+        try:
+            self._end(list(self._children), CLOSE_SECONDS)
+        finally:
+            self._arrays.close()
+            self._marker_file.close()
+            self._markers.close()
+
+    def _send(self, child: Child, frame: bytes) -> None:
+        child.outbox += frame
+        child.flush()
+        if child.outbox:
+            self._poller.modify(child.socket, select.POLLIN | select.POLLOUT)
+
+    def _end(self, workers: list[int], grace: float) -> None:
+        children = [self._children.pop(worker) for worker in workers]
+        deadline = time.monotonic() + grace
+        try:
+            for child in children:
+                for fd in (child.socket.fileno(), child.exit_fd):
+                    self._poller.unregister(fd)
+                child.ask_to_leave()
+            for child in children:
+                child.has_ended(deadline - time.monotonic())
+        finally:
+            for child in children:
+                child.kill()
+
+
+def _unpack_report(body: bytearray) -> Report | Death:
+    try:
+        return Report(*pickle.loads(body))
+    except Exception as error:
+        return Death(f"sent a result that cannot be unpickled here: {error!r}")

@@ -1,0 +1,94 @@
+"""A worker's life: answer requests until the parent hangs up, then close the environments."""
+
+import contextlib
+import mmap
+import os
+import pickle
+import signal
+import socket
+import sys
+import traceback
+from collections.abc import Iterator
+from typing import BinaryIO, NoReturn
+
+from marl_envs.vector.host import Host
+from marl_envs.vector.inheritance import adopt_registrations
+from marl_envs.vector.messages import Request
+from marl_envs.vector.process.frames import EMPTY, HEADER, pack_report
+from marl_envs.vector.process.shared_memory import marker_in
+
+
+class _Terminated(BaseException):
+    """SIGTERM, as an exception that gets a worker out of a long call and into its clean-up."""
+
+
+def serve(socket_fd: int) -> NoReturn:
+    """Run a worker on its end of the socket."""
+    os.set_inheritable(socket_fd, False)
+    connection = socket.socket(fileno=socket_fd)
+    host: Host | None = None
+    exit_code, leaving = 0, False
+
+    def terminate(*_: object) -> None:
+        nonlocal leaving
+        if not leaving:
+            leaving = True
+            raise _Terminated
+
+    signal.signal(signal.SIGTERM, terminate)
+    os.register_at_fork(after_in_child=lambda: signal.signal(signal.SIGTERM, signal.SIG_DFL))
+    try:
+        try:
+            bodies = _bodies(connection.makefile("rb"))
+            for body in bodies:
+                host = _set_up(body)
+                _answer(host, bodies, connection)
+        finally:
+            leaving = True
+    except _Terminated:
+        exit_code = -signal.SIGTERM
+    except ConnectionError:
+        pass
+    except BaseException:
+        traceback.print_exc()
+        exit_code = 1
+    try:
+        if host:
+            host.close()
+    finally:
+        _exit(exit_code)
+
+
+def _set_up(body: bytes) -> Host:
+    worker, markers_fd, registrations, make_host = pickle.loads(body)
+    adopt_registrations(registrations)
+    host: Host = make_host()
+    host.marker = marker_in(mmap.mmap(markers_fd, 0), worker)
+    # A worker that wakes must not take the core from the parent, which has others to wake.
+    if hasattr(os, "SCHED_BATCH"):
+        with contextlib.suppress(OSError):
+            os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
+    return host
+
+
+def _answer(host: Host, bodies: Iterator[bytes], connection: socket.socket) -> None:
+    whole_step = Request("step", host.block)
+    for body in bodies:
+        request = Request(*pickle.loads(body)) if body else whole_step
+        connection.sendall(pack_report(request, host.handle(request)))
+
+
+def _bodies(stream: BinaryIO) -> Iterator[bytes]:
+    while len(header := stream.read(HEADER.size)) == HEADER.size:
+        yield b"" if header == EMPTY else stream.read(HEADER.unpack(header)[0])
+
+
+def _exit(exit_code: int) -> NoReturn:
+    # A normal exit would wait for whatever threads and children the simulators left running.
+    for stream in (sys.stdout, sys.stderr):
+        with contextlib.suppress(Exception):
+            stream.flush()
+    if exit_code < 0:
+        signal.signal(-exit_code, signal.SIG_DFL)
+        signal.raise_signal(-exit_code)
+    os._exit(exit_code)

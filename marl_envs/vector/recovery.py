@@ -1,0 +1,143 @@
+"""Carrying a batch across failures: rebuilt environments, new seeds and aborted episodes."""
+
+from typing import Any
+
+from marl_envs.arrays import EnvIds
+from marl_envs.copying import Parcel
+from marl_envs.env import ResetOptions
+from marl_envs.seeding import derive_seed
+from marl_envs.vector.buffers import Buffers, copy_rows
+from marl_envs.vector.crew import Crew, Job, as_error, values_of
+from marl_envs.vector.messages import AUTORESET
+
+
+class Recovery:
+    """Makes the requests that must succeed, and remembers what a rebuilt environment needs."""
+
+    def __init__(self, crew: Crew, buffers: Buffers, *, autoreset: bool) -> None:
+        n_envs = len(buffers.done)
+        self.options: list[ResetOptions] = [None] * n_envs
+        """The options of each environment's last reset."""
+        self.lost: set[int] = set()
+        """Environments that were rebuilt, and have not been reset since."""
+        self.cut: set[int] = set()
+        """Environments whose pending step has ended without the automatic reset that it needs."""
+        self._crew, self._buffers, self._autoreset = crew, buffers, autoreset
+        self._seeds: list[int | None] = [None] * n_envs
+        self._attributes: dict[int, dict[str, Parcel]] = {}
+        # A worker may die in the middle of a write, so the last good scene is kept apart.
+        self._good = [array.copy() for array in buffers.scene] if crew.max_restarts else None
+
+    def attach(self, env_ids: list[int] | None = None) -> None:
+        """Give environments that were just built their rows."""
+        crew = self._crew
+        openers = [(crew.transport.opener(block),) for block in crew.blocks]
+        args = [own for own, block in zip(openers, crew.blocks, strict=True) for _ in block]
+        crew.ask("attach", env_ids, args if env_ids is None else [args[i] for i in env_ids])
+
+    def reset(
+        self, env_ids: list[int], seeds: list[int | None], options: list[ResetOptions]
+    ) -> dict[int, Any]:
+        """Reset environments, rebuilding any that fail, and give their infos."""
+        wanted = dict(zip(env_ids, seeds, strict=True))
+        for env_id, seed, own_options in zip(env_ids, seeds, options, strict=True):
+            self.options[env_id] = own_options
+            if seed is not None:
+                self._seeds[env_id] = seed
+        infos: dict[int, Any] = {}
+        while env_ids:
+            self.repair()
+            args = [(self._seed_for(i, wanted[i]), self.options[i]) for i in env_ids]
+            jobs = self._crew.ask("reset", env_ids, args)
+            infos |= values_of(jobs)
+            again = self._crew.broken.intersection(wanted)
+            self.lost.difference_update(env_ids)
+            for env_id in again:
+                infos.pop(env_id, None)
+            env_ids = sorted(again)
+        self.keep(list(wanted))
+        self.repair()
+        return infos
+
+    def reach(self, env_ids: list[int], args: list[tuple[Any, ...]]) -> list[Any]:
+        """Run a member's method in each environment. An exception there leaves the batch usable."""
+        wanted = dict(zip(env_ids, args, strict=True))
+        values: dict[int, Any] = {}
+        asked = env_ids
+        while asked:
+            jobs = self._crew.ask("reach", asked, [wanted[env_id] for env_id in asked])
+            self.repair()
+            for job in jobs:
+                if job.report and job.report.failures:
+                    raise as_error(job.report.failures[0])
+            values |= values_of(jobs)
+            asked = [env_id for job in jobs for env_id in job.missed]
+        return [values.get(env_id) for env_id in env_ids]
+
+    def remember_attribute(self, env_ids: list[int], name: str, args: Parcel) -> None:
+        """Note the arguments of a `set_attr`, so that a rebuilt environment gets it too."""
+        if self._good is not None:
+            for env_id in env_ids:
+                self._attributes.setdefault(env_id, {})[name] = args
+
+    def keep(self, rows: Any) -> None:
+        """Note that these rows hold good data."""
+        if self._good is not None:
+            copy_rows(self._good, self._buffers.scene, rows)
+
+    def review(self, job: Job) -> None:
+        """Keep the rows of a finished step, and end the episodes of those that it missed."""
+        if self._good is None or job.report is None:
+            return
+        env_ids = job.request.env_ids
+        if not job.missed:
+            self.keep(slice(env_ids[0], env_ids[-1] + 1) if type(env_ids) is range else env_ids)
+            return
+        self.keep([env_id for env_id in env_ids if env_id not in job.missed])
+        ended = {failure.env_id for failure in job.report.failures if failure.call == AUTORESET}
+        self.abort([env_id for env_id in job.missed if env_id not in ended])
+        self.cut |= ended
+
+    def abort(self, env_ids: list[int]) -> None:
+        """Write the step that ends lost episodes: their last good scene, truncated."""
+        buffers = self._buffers
+        copy_rows(buffers.scene, self._good or buffers.scene, env_ids)
+        buffers.clear_transition(env_ids)
+        buffers.truncated[env_ids] = buffers.alive[env_ids]
+        buffers.done[env_ids] = buffers.aborted[env_ids] = True
+        if self._autoreset:
+            buffers.keep_final(env_ids)
+            self.cut.update(env_ids)
+
+    def resume(self, ids: EnvIds) -> dict[int, Any]:
+        """Make up the automatic resets that these environments still need, and give the infos."""
+        env_ids = sorted(self.cut.intersection(ids.tolist()))
+        self.cut.difference_update(env_ids)
+        buffers = self._buffers
+        arrays = buffers.transition + buffers.final
+        ending = [array[env_ids] for array in arrays]
+        infos = self.reset(env_ids, [None] * len(env_ids), [self.options[i] for i in env_ids])
+        for array, kept in zip(arrays, ending, strict=True):
+            array[env_ids] = kept
+        return infos
+
+    def repair(self) -> None:
+        """Rebuild whatever is broken."""
+        crew = self._crew
+        while crew.broken:
+            rebuilt = crew.repair()
+            self.lost.update(rebuilt)
+            self.attach(rebuilt)
+            settings = [
+                (env_id, ("set_attr", *args.open()))
+                for env_id in rebuilt
+                for args in self._attributes.get(env_id, {}).values()
+                if env_id not in crew.broken
+            ]
+            crew.ask("reach", [env_id for env_id, _ in settings], [args for _, args in settings])
+
+    def _seed_for(self, env_id: int, wanted: int | None) -> int | None:
+        # A rebuilt environment must not replay the episodes that its first seed gave.
+        if wanted is None and env_id in self.lost:
+            return derive_seed(self._seeds[env_id], env_id, self._crew.n_restarts)
+        return wanted

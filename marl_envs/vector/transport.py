@@ -1,0 +1,48 @@
+"""The means by which a crew reaches its workers: all that a backend has to supply."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+
+from marl_envs.spec import Spec
+from marl_envs.vector.buffers import Buffers
+from marl_envs.vector.host import Host
+from marl_envs.vector.messages import Death, Report, Request
+
+
+class Transport(ABC):
+    """Workers by index, each of which answers its requests in order."""
+
+    remote = True
+    """Whether workers run outside this process."""
+
+    @abstractmethod
+    def start(self, worker: int, block: range, make_host: Callable[[], Host]) -> None:
+        """Start a worker, or its replacement, for a block of environments. Do not wait for it."""
+
+    @abstractmethod
+    def post(self, worker: int, request: Request) -> None:
+        """Queue a request, without blocking."""
+
+    @abstractmethod
+    def receive(self, timeout: float | None) -> list[tuple[int, Report | Death]]:
+        """Wait for news from any worker, and give what there is, which may be nothing yet."""
+
+    @abstractmethod
+    def running(self, worker: int) -> tuple[int, bool] | None:
+        """Give the environment that a worker is or died in, and whether in its automatic reset."""
+
+    @abstractmethod
+    def stop(self, worker: int) -> None:
+        """End a dead or stuck worker and its descendants. Nothing more is received from it."""
+
+    @abstractmethod
+    def allocate(self, spec: Spec, n_envs: int) -> Buffers:
+        """Make the batch's arrays. Workers see its actions, and it sees their results."""
+
+    @abstractmethod
+    def opener(self, block: range) -> Callable[[], Buffers]:
+        """Give what a worker calls to get its rows of the arrays."""
+
+    @abstractmethod
+    def close(self) -> None:
+        """Close the environments and end the workers, in bounded time."""

@@ -1,0 +1,40 @@
+"""Adding a block of features to every agent's observation."""
+
+import numpy as np
+from gymnasium import spaces
+
+from marl_envs.arrays import PLAIN, Array, Arrays, leaves
+from marl_envs.env import Env
+from marl_envs.spaces.observations import MAIN_KEY
+from marl_envs.spec import Spec
+
+
+def spec_with_feature(env: Env, name: str, low: Array, high: Array) -> Spec:
+    """Describe an environment's observations once `with_feature` has added a bounded block."""
+    spec = env.spec
+    shapes = spec.obs_layout.shapes
+    if name in spec.features or name in shapes:
+        raise ValueError(f"the observations already have {name}; add it only once")
+    low, high = low.astype(np.float32), high.astype(np.float32)
+    widened: list[spaces.Box | spaces.Dict] = []
+    for own in spec.obs_layout.agents:
+        boxes = {key or MAIN_KEY: leaf.box() for key, leaf in own.items()}
+        if len(shapes.get(PLAIN, ())) == 1:
+            # The block follows the padding, so that it has the same columns for every agent.
+            box = boxes[MAIN_KEY]
+            padding = np.zeros(shapes[PLAIN][0] - box.shape[0])
+            bounds = [
+                np.concatenate([own_bound, padding, added], dtype=np.float32, casting="unsafe")
+                for own_bound, added in ((box.low, low), (box.high, high))
+            ]
+            widened.append(spaces.Box(bounds[0], bounds[1]))
+        else:
+            widened.append(spaces.Dict([*boxes.items(), (name, spaces.Box(low, high))]))
+    return spec.replace(observation_spaces=widened, features=(*spec.features, name))
+
+
+def with_feature(obs: Arrays, name: str, block: Array) -> Arrays:
+    """Append an ``(E, N, F)`` block to flat observations, or set it beside others as a new key."""
+    if isinstance(obs, dict) or obs.ndim != block.ndim:
+        return {key or MAIN_KEY: array for key, array in leaves(obs).items()} | {name: block.copy()}
+    return np.concatenate([obs, block], axis=-1, dtype=np.float32, casting="unsafe")
