@@ -32,7 +32,7 @@ def leaves(field: Arrays) -> dict[str, Array]:
 
 def from_leaves(by_key: dict[str, Any]) -> Any:
     """Undo `leaves`, for arrays or for anything that describes them."""
-    return by_key[PLAIN] if PLAIN in by_key else by_key or None
+    return by_key.get(PLAIN, by_key or None)
 
 
 def map_arrays(function: Callable[..., Any], field: Arrays, *others: Arrays) -> Arrays:

@@ -1,1 +1,48 @@
-"""The command ``marl-envs``."""
+"""The command ``marl-envs``. Each subcommand is a module with ``add_arguments`` and ``run``."""
+
+import argparse
+import os
+import sys
+import traceback
+from collections.abc import Sequence
+from importlib.metadata import version
+from typing import NoReturn
+
+from marl_envs.cli import bench, info, listing, run
+
+__all__ = ["main"]
+
+_COMMANDS = {"list": listing, "info": info, "run": run, "bench": bench}
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: error: {message} (see {self.prog} --help)\n")
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run the command, and give its exit code. A mistake gets one line, not a traceback."""
+    parser = _Parser(prog="marl-envs", description="Look at, run and time multi-agent simulators.")
+    parser.add_argument("--version", action="version", version=version("marl-envs"))
+    commands = parser.add_subparsers(dest="command", required=True)
+    for name, module in _COMMANDS.items():
+        summary = (module.__doc__ or "").partition("\n")[0].rpartition("``: ")[2]
+        command = commands.add_parser(name, help=summary, description=summary)
+        module.add_arguments(command)
+        command.add_argument("--traceback", action="store_true", help="show errors in full")
+    args = parser.parse_args(argv)
+    try:
+        code: int = _COMMANDS[args.command].run(args)
+        sys.stdout.flush()
+    except KeyboardInterrupt:
+        return 130
+    except BrokenPipeError:  # As in `marl-envs list | head`.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
+    except Exception as error:
+        if args.traceback:
+            traceback.print_exc()
+        reason = str(error).strip().partition("\n")[0] or type(error).__name__
+        print(f"marl-envs: error: {reason}", file=sys.stderr)
+        return 1
+    return code
