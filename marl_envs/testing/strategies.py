@@ -1,0 +1,150 @@
+"""Hypothesis strategies for specs, legal actions and whole environments."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+from gymnasium import spaces
+
+from marl_envs.arrays import Array, Arrays, from_leaves
+from marl_envs.families import require
+from marl_envs.spaces.actions import ContinuousPart, DiscretePart
+from marl_envs.spec import Spec
+from marl_envs.step import Step
+from marl_envs.testing.generated import Blueprint
+
+require("hypothesis", "pip install hypothesis")
+
+from hypothesis import strategies as st  # noqa: E402
+
+__all__ = ["ACTION_KINDS", "OBS_KINDS", "environments", "legal_actions", "specs"]
+
+_Maker: TypeAlias = Callable[[int, int], Any]
+"""Makes a space from two sizes. Spaces from one maker can be padded to each other."""
+
+_OBSERVATIONS: dict[str, _Maker] = {
+    "vector": lambda a, b: spaces.Box(-1, 1, (a + b - 1,)),
+    "float64": lambda a, b: spaces.Box(-np.inf, np.inf, (a,), np.float64),
+    "integer": lambda a, b: spaces.Box(-b, 1000, (a,), np.int32),
+    "matrix": lambda a, b: spaces.Box(0, 1, (a, b)),
+    "image": lambda a, b: spaces.Box(0, 255, (a + 1, b + 1, 3), np.uint8),
+    "scalar": lambda a, b: spaces.Box(-a, b, ()),
+    "discrete": lambda a, b: spaces.Discrete(a, start=b - 1),
+    "multi_discrete": lambda a, b: spaces.MultiDiscrete([a, b]),
+    "multi_binary": lambda a, b: spaces.MultiBinary(a),
+    "dict": lambda a, b: spaces.Dict(
+        board=_OBSERVATIONS["image"](a, b),
+        me=spaces.Dict(place=spaces.Box(-1, 1, (b,)), role=spaces.Discrete(a)),
+    ),
+    "tuple": lambda a, b: spaces.Tuple([spaces.Box(-1, 1, (a,)), spaces.Discrete(b)]),
+}
+_ACTIONS: dict[str, _Maker] = {
+    "discrete": lambda a, b: spaces.Discrete(a + b - 1),
+    "shifted": lambda a, b: spaces.Discrete(a + 1, start=b - 3),
+    "multi_discrete": lambda a, b: spaces.MultiDiscrete([a + 1, 2, 3, b][:b]),
+    "multi_binary": lambda a, b: spaces.MultiBinary(a),
+    "box": lambda a, b: spaces.Box(b - 3, b, (a,)),
+    "dict": lambda a, b: spaces.Dict(aim=spaces.Box(-1, 1, (b,)), move=spaces.Discrete(a + 1)),
+    "tuple": lambda a, b: spaces.Tuple([spaces.Discrete(a), spaces.MultiDiscrete([2, b])]),
+}
+
+OBS_KINDS = tuple(_OBSERVATIONS)
+ACTION_KINDS = (*_ACTIONS, "mixed")
+"""In a "mixed" team, some agents' actions are discrete and others' continuous."""
+
+
+@st.composite
+def specs(
+    draw: st.DrawFn,
+    *,
+    min_agents: int = 1,
+    max_agents: int = 4,
+    obs_kinds: Sequence[str] = OBS_KINDS,
+    action_kinds: Sequence[str] = ACTION_KINDS,
+    unequal: bool | None = None,
+    shared_reward: bool | None = None,
+) -> Spec:
+    """Draw a spec. An option left at None varies.
+
+    ``unequal`` lets the agents' sizes differ, so that they need padding.
+    """
+    for given, known in ((obs_kinds, OBS_KINDS), (action_kinds, ACTION_KINDS)):
+        if isinstance(given, str) or not given or not set(given) <= set(known):
+            raise ValueError(f"expected a list of kinds from {known}, got {given!r}")
+    n_agents = draw(st.integers(min_agents, max_agents))
+    sizes = st.tuples(st.integers(1, 4), st.integers(1, 4))
+    differ = draw(_flag(unequal))
+
+    def team(makers: list[_Maker]) -> list[Any]:
+        common = draw(sizes)
+        own = [draw(sizes) if differ and agent else common for agent in range(n_agents)]
+        return [makers[agent % len(makers)](*own[agent]) for agent in range(n_agents)]
+
+    action_kind = draw(st.sampled_from(action_kinds))
+    kinds = ["discrete", "box"] if action_kind == "mixed" else [action_kind]
+    state = draw(st.sampled_from(["obs", "vector", "obs", "dict", None]))
+    n_red = draw(st.integers(1, n_agents))
+    return Spec(
+        agent_names=[f"{'red' if agent < n_red else 'blue'}_{agent}" for agent in range(n_agents)],
+        observation_spaces=team([_OBSERVATIONS[draw(st.sampled_from(obs_kinds))]]),
+        action_spaces=team([_ACTIONS[kind] for kind in kinds]),
+        state_space=_OBSERVATIONS[state](*draw(sizes)) if state in OBS_KINDS else state,
+        episode_limit=draw(st.none() | st.integers(1, 6)),
+        shared_reward=draw(_flag(shared_reward)),
+    )
+
+
+@st.composite
+def environments(
+    draw: st.DrawFn,
+    spec: Spec | st.SearchStrategy[Spec] | None = None,
+    *,
+    max_length: int = 8,
+    deaths: bool | None = None,
+    arrivals: bool | None = None,
+    turn_based: bool | None = None,
+    masks: bool | None = None,
+    infos: bool | None = None,
+) -> Blueprint:
+    """Draw a factory of made-up environments, for `make` or `make_vec` on any backend.
+
+    ``spec`` is one spec or a strategy, by default ``specs()``. An option left at None varies.
+    """
+    return Blueprint(
+        spec if isinstance(spec, Spec) else draw(specs() if spec is None else spec),
+        max_length=max_length - draw(st.integers(0, max_length - 1)),
+        deaths=draw(_flag(deaths)),
+        arrivals=draw(_flag(arrivals)),
+        turn_based=draw(_flag(turn_based)),
+        masks=draw(_flag(masks)),
+        infos=draw(_flag(infos)),
+    )
+
+
+@st.composite
+def legal_actions(draw: st.DrawFn, spec: Spec, step: Step) -> Arrays:
+    """Draw actions that the masks of a step allow, for one environment or a batch."""
+
+    def draw_part(part: DiscretePart | ContinuousPart) -> Array:
+        team = step.alive.shape
+        if isinstance(part, ContinuousPart):
+            low = np.broadcast_to(part.low, team + part.shape).ravel().tolist()
+            high = np.broadcast_to(part.high, team + part.shape).ravel().tolist()
+            # An unbounded action stays small enough for a simulator to square it.
+            values: list[Any] = [
+                draw(st.floats(max(a, min(b, 0) - 1e6), min(b, max(a, 0) + 1e6)))
+                for a, b in zip(low, high, strict=True)
+            ]
+        else:
+            values = [
+                draw(st.sampled_from(np.flatnonzero(mask[head]).tolist()))
+                for mask in step.avail_actions.reshape(-1, spec.n_actions)
+                for head in part.columns
+            ]
+        return np.array(values, part.dtype).reshape(team + part.shape)
+
+    return from_leaves({key: draw_part(part) for key, part in spec.action_layout.parts.items()})
+
+
+def _flag(choice: bool | None) -> st.SearchStrategy[bool]:
+    return st.booleans() if choice is None else st.just(choice)
