@@ -1,0 +1,34 @@
+"""The ids ``mpe/...``: mpe2's particle worlds, batched and compiled with numba."""
+
+import importlib
+from typing import Any
+
+from marl_envs.families import Family, match_name, require
+
+__all__ = ["FAMILY"]
+
+_VERSIONS = {
+    "simple": 3,
+    "simple_adversary": 3,
+    "simple_crypto": 3,
+    "simple_push": 3,
+    "simple_reference": 3,
+    "simple_speaker_listener": 4,
+    "simple_spread": 4,
+    "simple_tag": 4,
+    "simple_world_comm": 3,
+}
+"""The version of each scenario in the mpe2 whose rules these are."""
+
+
+def _find(name: str) -> Any:
+    scenario, _, version = name.rpartition("_v")
+    # Earlier releases of mpe2 call all nine v3.
+    if not (scenario in _VERSIONS and version in ("3", str(_VERSIONS[scenario]))):
+        scenario = match_name("mpe", name, _VERSIONS)
+    require("numba", "pip install numba")
+    module = importlib.import_module(f"{__name__}.{scenario}")
+    return getattr(module, scenario.title().replace("_", ""))
+
+
+FAMILY = Family(names=_VERSIONS.keys, find=_find)
