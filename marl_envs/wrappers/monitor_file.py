@@ -1,0 +1,109 @@
+"""Writing ``monitor.csv``, whose format docs/monitoring.md defines."""
+
+import csv
+import io
+import json
+import os
+import re
+import time
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+
+SUFFIX = "monitor.csv"
+IfExists: TypeAlias = Literal["error", "append", "overwrite"]
+
+_MODES = {"error": "xb", "append": "a+b", "overwrite": "wb"}
+# What a spreadsheet would run as a formula, or turn into a number or a date. The apostrophe that
+# guards these is guarded too, so that a reader can always take one off.
+_NOT_PLAIN_TEXT = re.compile(r"[\t\r\n']|\s*[=+\-@]|\s*\.?\d[\d\s.,:/%eE+\-]*\Z")
+
+
+class MonitorFile:
+    """An open monitor file. Rows reach the operating system before `write` returns."""
+
+    def __init__(
+        self,
+        path: str | os.PathLike[str],
+        columns: Sequence[str],
+        env_id: str | None,
+        if_exists: IfExists,
+    ) -> None:
+        if if_exists not in _MODES:
+            raise ValueError(f"if_exists must be one of {list(_MODES)}, got {if_exists!r}")
+        self.path = _complete(os.fspath(path))
+        self.t_start = time.time()
+        header = _encode([columns], csv.QUOTE_MINIMAL)
+        comment = f"#{json.dumps({'t_start': self.t_start, 'env_id': env_id})}\n".encode()
+        self.path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            self._file = self.path.open(_MODES[if_exists])
+        except FileExistsError:
+            raise FileExistsError(
+                f"{self.path} exists; choose another path, or pass if_exists='append' to continue "
+                "it or if_exists='overwrite' to replace it"
+            ) from None
+        try:
+            if self._file.tell():
+                self.t_start = self._resume(header)
+            else:
+                self._put(comment + header)
+        except BaseException:
+            self._file.close()
+            raise
+
+    def write(self, rows: Iterable[Iterable[Any]]) -> None:
+        """Add rows."""
+        self._put(_encode(rows, csv.QUOTE_NONNUMERIC))
+
+    def close(self) -> None:
+        """Close the file. A second call does nothing."""
+        self._file.close()
+
+    def _put(self, lines: bytes) -> None:
+        self._file.write(lines)  # In one piece, so that a killed run leaves whole rows.
+        self._file.flush()
+
+    def _resume(self, header: bytes) -> float:
+        """Make sure that new rows will fit the file, and give the time at which it was begun."""
+        file, refusal = self._file, f"cannot append to {self.path}"
+        file.seek(0)
+        try:
+            t_start = float(json.loads(file.readline().removeprefix(b"#"))["t_start"])
+        except (ValueError, KeyError, TypeError):
+            raise ValueError(f"{refusal}: line 1 is not '#' and JSON with a t_start") from None
+        if (found := file.readline().rstrip()) != header.rstrip():
+            raise ValueError(
+                f"{refusal}: it has the columns {found.decode(errors='replace')}, "
+                f"and this monitor writes {header.decode().rstrip()}"
+            )
+        file.seek(-1, os.SEEK_END)
+        if file.read() != b"\n":
+            raise ValueError(f"{refusal}: its last line is unfinished; end or delete that line")
+        return t_start
+
+
+def _complete(path: str) -> Path:
+    """Give a name that Stable-Baselines3's ``load_results`` finds."""
+    if path.endswith(os.sep) or Path(path).is_dir():
+        return Path(path, SUFFIX)
+    return Path(path if path.endswith(SUFFIX) else f"{path}.{SUFFIX}")
+
+
+def _encode(rows: Iterable[Iterable[Any]], quoting: Any) -> bytes:
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n", quoting=quoting).writerows(map(_cell, r) for r in rows)
+    return text.getvalue().encode(errors="backslashreplace")
+
+
+def _cell(value: Any) -> Any:
+    if type(value) is float:
+        return value
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if value is None or isinstance(value, int | float):
+        return value
+    text = str(value)
+    return f"'{text}" if _NOT_PLAIN_TEXT.match(text) else text

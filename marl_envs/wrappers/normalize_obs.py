@@ -1,0 +1,86 @@
+"""Observations with zero mean and unit variance."""
+
+from collections.abc import Iterable, Mapping
+
+import numpy as np
+from gymnasium import spaces
+
+from marl_envs.arrays import PLAIN, Arrays, EnvIds, Flags, from_leaves, leaves
+from marl_envs.env import Env
+from marl_envs.spaces.observations import ObsLeaf
+from marl_envs.step import Step
+from marl_envs.wrappers.bounds import padded_bounds
+from marl_envs.wrappers.normalizer import Normalizer
+from marl_envs.wrappers.running_stats import RunningStats
+
+
+class NormalizeObs(Normalizer):
+    """Standardizes each feature of ``obs`` by its running mean and variance over living agents.
+
+    All agents and environments share the statistics. Padding, and the zeros of an agent that has
+    left, stay zero and are not counted. The state is left alone.
+
+    Args:
+        env: One environment or a batch.
+        stats: Another `NormalizeObs`'s ``stats``, to use the very same ones.
+        frozen: Use the statistics without updating them.
+        clip: The limit of the results on either side of zero, or None.
+        keys: The leaves of a dict observation to normalize; by default all. They become float32.
+    """
+
+    def __init__(
+        self,
+        env: Env,
+        *,
+        stats: RunningStats | Mapping[str, RunningStats] | None = None,
+        frozen: bool = False,
+        clip: float | None = 10.0,
+        keys: Iterable[str] | None = None,
+    ) -> None:
+        super().__init__(env, frozen, clip)
+        layout = env.spec.obs_layout
+        chosen = list(layout.shapes if keys is None else [keys] if isinstance(keys, str) else keys)
+        if not chosen or not layout.shapes.keys() >= set(chosen):
+            has = "are no dict" if PLAIN in layout.shapes else f"have {list(layout.shapes)}"
+            raise ValueError(f"cannot normalize the keys {chosen}: the observations {has}")
+        shapes = {key: shape for key, shape in layout.shapes.items() if key in chosen}
+        self._track(shapes, stats)
+        bounds = leaves(padded_bounds(layout))
+        self._unpadded = {key: bounds[key].any(axis=0) for key in shapes}
+        # Kept, so that `get_obs` agrees with the last step after the statistics have moved on.
+        team = env.spec.n_agents
+        self._shown = {k: self.remember((team, *shape), np.float32) for k, shape in shapes.items()}
+        self.spec = env.spec.replace(observation_spaces=[self._space(own) for own in layout.agents])
+
+    def on_reset(self, step: Step, env_ids: EnvIds) -> None:
+        """Count and normalize the first observations."""
+        self._take(step.obs, env_ids, counted=step.alive, seeing=step.alive)
+
+    def on_step(self, step: Step, actions: Arrays, env_ids: EnvIds) -> Step:
+        """Count and normalize the observations; an aborted step only repeats earlier ones."""
+        counted = step.alive & ~step.aborted[:, None]
+        self._take(step.obs, env_ids, counted=counted, seeing=step.alive | step.terminated)
+        return step
+
+    def observe(self, step: Step, env_ids: EnvIds) -> Step:
+        """Show the normalized observations."""
+        shown = {key: array[env_ids] for key, array in self._shown.items()}
+        return step.replace(obs=from_leaves(leaves(step.obs) | shown))
+
+    def _take(self, obs: Arrays, env_ids: EnvIds, *, counted: Flags, seeing: Flags) -> None:
+        for key, stats in self._stats.items():
+            values, unpadded = leaves(obs)[key], self._unpadded[key]
+            by_agent = (..., *[None] * len(stats.shape))
+            if not self.frozen:
+                samples = (counted.size, *stats.shape)
+                valid = counted[by_agent] & unpadded
+                stats.update(values.reshape(samples), valid.reshape(samples))
+            normalized = self._rescale(values - stats.mean, stats)
+            self._shown[key][env_ids] = np.where(seeing[by_agent] & unpadded, normalized, 0)
+
+    def _space(self, own: dict[str, ObsLeaf]) -> spaces.Box | spaces.Dict:
+        boxes = {key: leaf.box() for key, leaf in own.items()}
+        for key in boxes.keys() & self._stats.keys():
+            high = np.where((boxes[key].low != 0) | (boxes[key].high != 0), self._clip, 0)
+            boxes[key] = spaces.Box(np.array(-high, np.float32), high.astype(np.float32))
+        return boxes[PLAIN] if PLAIN in boxes else spaces.Dict(list(boxes.items()))

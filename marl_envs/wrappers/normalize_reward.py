@@ -1,0 +1,48 @@
+"""Rewards on a scale at which returns have unit variance."""
+
+import numpy as np
+
+from marl_envs.arrays import PLAIN, Arrays, EnvIds
+from marl_envs.env import Env
+from marl_envs.step import Step
+from marl_envs.wrappers.arguments import fraction
+from marl_envs.wrappers.normalizer import Normalizer
+from marl_envs.wrappers.running_stats import RunningStats
+
+
+class NormalizeReward(Normalizer):
+    """Divides rewards by the running standard deviation of the living agents' discounted returns.
+
+    One scale serves all agents and environments, and nothing is subtracted, so signs stay and a
+    shared reward stays shared. An agent counts up to the step on which it leaves.
+
+    Args:
+        env: One environment or a batch.
+        gamma: The learner's discount.
+        stats: Another `NormalizeReward`'s ``stats``, to use the very same ones.
+        frozen: Use the statistics without updating them.
+        clip: The limit of the results on either side of zero, or None.
+    """
+
+    def __init__(
+        self,
+        env: Env,
+        gamma: float = 0.99,
+        *,
+        stats: RunningStats | None = None,
+        frozen: bool = False,
+        clip: float | None = 10.0,
+    ) -> None:
+        super().__init__(env, frozen, clip)
+        self._gamma = fraction("gamma", gamma)
+        self._track({PLAIN: ()}, stats)
+        self._returns = self.remember((env.spec.n_agents,), np.float64)
+
+    def on_step(self, step: Step, actions: Arrays, env_ids: EnvIds) -> Step:
+        """Count the returns so far, and scale the rewards."""
+        stats = self._stats[PLAIN]
+        self._returns[env_ids] = returns = self._gamma * self._returns[env_ids] + step.reward
+        if not self.frozen:
+            counted = (step.alive | step.terminated) & ~step.aborted[:, None]
+            stats.update(returns.ravel(), counted.ravel())
+        return step.replace(reward=self._rescale(step.reward, stats))

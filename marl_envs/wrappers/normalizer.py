@@ -1,0 +1,86 @@
+"""What `NormalizeObs` and `NormalizeReward` have in common: statistics that all rows share."""
+
+import copy
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from marl_envs.arrays import PLAIN, Array, EnvIds, Shape, from_leaves, leaves
+from marl_envs.env import Env, Snapshot
+from marl_envs.step import Step
+from marl_envs.wrappers.arguments import positive_number
+from marl_envs.wrappers.base import Wrapper
+from marl_envs.wrappers.running_stats import RunningStats
+
+_EPSILON = 1e-8
+
+
+class Normalizer(Wrapper):
+    """Keeps running statistics, which can be frozen, shared with another wrapper, and saved."""
+
+    def __init__(self, env: Env, frozen: bool, clip: float | None) -> None:
+        super().__init__(env)
+        self.frozen = frozen
+        """While true, the statistics are used but not updated."""
+        self._clip = np.inf if clip is None else positive_number("clip", clip)
+        self._stats: dict[str, RunningStats] = {}
+
+    @property
+    def stats(self) -> RunningStats | Any:
+        """The live statistics; a dict of them for dict observations."""
+        return from_leaves(self._stats)
+
+    def state_dict(self) -> dict[str, Any]:
+        """Give a copy of the statistics for a checkpoint, as plain dicts, lists and numbers."""
+        return {key: stats.to_lists() for key, stats in self._stats.items()}
+
+    def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
+        """Take the statistics that `state_dict` gave, here and wherever `stats` is shared."""
+        loaded = {key: RunningStats.from_lists(saved) for key, saved in state_dict.items()}
+        self._require_fit(loaded)
+        self._assign(loaded)
+
+    def _track(self, shapes: Mapping[str, Shape], shared: RunningStats | Any) -> None:
+        """Begin new statistics of these shapes, or take up another wrapper's."""
+        self._stats = {key: RunningStats(shape) for key, shape in shapes.items()}
+        if shared is not None:
+            given: dict[str, Any] = leaves(shared)
+            if not all(isinstance(stats, RunningStats) for stats in given.values()):
+                raise TypeError(
+                    "stats takes another wrapper's .stats; a checkpoint goes to load_state_dict"
+                )
+            self._require_fit(given)
+            self._stats = {key: given[key] for key in shapes}
+
+    def _rescale(self, values: Array, stats: RunningStats) -> Array:
+        scaled: Array = np.clip(values / np.sqrt(stats.var + _EPSILON), -self._clip, self._clip)
+        return scaled.astype(np.float32)
+
+    def _require_fit(self, given: dict[str, RunningStats]) -> None:
+        found, needed = ({k: s.shape for k, s in by_key.items()} for by_key in (given, self._stats))
+        if found != needed:
+            raise ValueError(
+                f"the statistics have shape {found.get(PLAIN, found)}, but this "
+                f"{type(self).__name__} needs {needed.get(PLAIN, needed)}; "
+                "wrap both environments alike"
+            )
+
+    def _assign(self, given: dict[str, RunningStats]) -> None:
+        for key, stats in self._stats.items():
+            vars(stats).update(vars(given[key]))
+
+    def _layers(self) -> tuple[str, ...]:
+        own, *inner = super()._layers()
+        return ("".join([own, *self._stats]), *inner)
+
+    def _snapshot(self, ids: EnvIds) -> list[Snapshot]:
+        stats = {key: copy.copy(live) for key, live in self._stats.items()}
+        return [Snapshot(one.layers, (*one.states, stats)) for one in super()._snapshot(ids)]
+
+    def _restore(self, snapshots: list[Snapshot], ids: EnvIds) -> Step:
+        step = super()._restore([Snapshot(one.layers, one.states[:-1]) for one in snapshots], ids)
+        # The statistics belong to all rows, so they go back only if all rows do.
+        if len(ids) == len(self._all) and not self.frozen:
+            self._assign(snapshots[0].states[-1])
+        return step

@@ -1,0 +1,47 @@
+"""A limit on the length of episodes."""
+
+import warnings
+
+import numpy as np
+
+from marl_envs.arrays import Arrays, EnvIds
+from marl_envs.env import Env
+from marl_envs.step import Step
+from marl_envs.wrappers.arguments import positive_count
+from marl_envs.wrappers.base import Wrapper
+
+
+class TimeLimit(Wrapper):
+    """Truncates the agents that are still in the game on an episode's ``max_steps``-th step.
+
+    An episode that ends by itself on that step ends as it would have. In a turn-based game every
+    move is a step.
+
+    >>> import marl_envs as me
+    >>> with TimeLimit(me.make("gym/CartPole-v1"), 2) as env:
+    ...     steps = env.reset(seed=0), env.step([0]), env.step([1])
+    >>> [bool(step.team_truncated) for step in steps]
+    [False, False, True]
+    """
+
+    def __init__(self, env: Env, max_steps: int) -> None:
+        super().__init__(env)
+        self.max_steps = positive_count("max_steps", max_steps)
+        limit = min(self.max_steps, env.spec.episode_limit or self.max_steps)
+        self.spec = env.spec.replace(episode_limit=limit)
+        self._elapsed = self.remember((), np.int64)
+        if any(layer.startswith("Monitor(") for layer in env._layers()):
+            warnings.warn(
+                "a Monitor inside a TimeLimit does not record the episodes that the limit ends; "
+                "write Monitor(TimeLimit(env, max_steps))",
+                stacklevel=2,
+            )
+
+    def on_step(self, step: Step, actions: Arrays, env_ids: EnvIds) -> Step:
+        """End the episodes whose time is up."""
+        self._elapsed[env_ids] += 1
+        cut = (self._elapsed[env_ids] >= self.max_steps) & ~step.done
+        if not np.count_nonzero(cut):
+            return step
+        truncated = step.truncated | (cut[:, None] & step.alive)
+        return step.replace(truncated=truncated, done=step.done | cut)
