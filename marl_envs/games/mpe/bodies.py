@@ -3,18 +3,11 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
 
 import numpy as np
 
 from marl_envs.arrays import Array
-
-Color: TypeAlias = tuple[float, float, float]
-
-GRAY: Color = (0.25, 0.25, 0.25)
-RED: Color = (0.85, 0.35, 0.35)
-GREEN: Color = (0.35, 0.85, 0.35)
-BLUE: Color = (0.35, 0.35, 0.85)
+from marl_envs.games.canvas import GRAY, Color
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,6 +27,8 @@ class Body:
     max_speed: float = math.inf
     role: int = 0
     """What it is to its scenario's rules."""
+    goal: int | None = None
+    """The goal that pictures show on it: an agent takes its colour, and a landmark lights up."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -12,10 +12,14 @@ from marl_envs.games.mpe import pcg
 from marl_envs.games.mpe.bodies import Agent, Body
 from marl_envs.games.mpe.kernel import ADVANCE, BEGIN, OBSERVE, Rules, build_kernel
 from marl_envs.games.mpe.physics import N_MOVES
+from marl_envs.games.mpe.picture import draw_world
 from marl_envs.games.records import RecordSimulator, require_indices
 from marl_envs.spec import Spec, widest_box
 from marl_envs.vector.buffers import Buffers
 from marl_envs.vector.launch import require_count
+
+MAX_BODIES = 1000
+"""The most of each kind. Observations grow with the square of the count."""
 
 _MPE2_ONLY = {
     "benchmark_data": False,
@@ -127,6 +131,9 @@ class Scenario(RecordSimulator):
 
     def observe(self, rows: EnvIds) -> None:
         self._kernel(OBSERVE, rows, *self._arguments)
+
+    def draw(self, row: int) -> Array:
+        return draw_world(self.records[row], self.bodies, zoom_out=self.dynamic_rescaling)
 
     def checked(self, name: str, value: Any) -> Array:
         numbers = super().checked(name, value)

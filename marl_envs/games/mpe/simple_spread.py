@@ -3,10 +3,11 @@
 from typing import Any
 
 from marl_envs.arrays import Array
-from marl_envs.games.mpe.bodies import BLUE, Agent, Body
+from marl_envs.games.canvas import BLUE
+from marl_envs.games.mpe.bodies import Agent, Body
 from marl_envs.games.mpe.compiling import Record, inlined
 from marl_envs.games.mpe.kernel import Rules
-from marl_envs.games.mpe.scenario import Scenario
+from marl_envs.games.mpe.scenario import MAX_BODIES, Scenario
 from marl_envs.games.mpe.sensing import count_touching, nearest, put, put_landmarks, put_others
 from marl_envs.vector.launch import require_count
 
@@ -37,7 +38,7 @@ class SimpleSpread(Scenario):
     def __init__(
         self, n_envs: int, *, N: int = 3, local_ratio: float = 0.5, **options: Any
     ) -> None:
-        require_count("N", N, 1, 1000)
+        require_count("N", N, 1, MAX_BODIES)
         agents = [
             Agent(
                 name=f"agent_{i}",
