@@ -40,7 +40,7 @@ class GymnasiumAdapter(Adapter):
             agent_names=[f"agent_{agent}" for agent in range(len(acted))],
             observation_spaces=observed,
             action_spaces=acted,
-            episode_limit=_episode_limit(simulator),
+            episode_limit=find_episode_limit(simulator),
         )
         super().__init__(simulator, spec, **options)
 
@@ -76,7 +76,8 @@ class GymnasiumAdapter(Adapter):
             row.end()
 
 
-def _episode_limit(simulator: Any) -> int | None:
+def find_episode_limit(simulator: Any) -> int | None:
+    """Give the number of steps after which a Gymnasium environment ends, if it declares one."""
     # Gymnasium's TimeLimit and lbforaging use the same attribute.
     limits = [getattr(x, "__dict__", {}).get("_max_episode_steps") for x in layers(simulator)]
     if comes_from(simulator, "rware"):

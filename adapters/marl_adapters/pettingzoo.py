@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
+import importlib
+import re
 from collections.abc import Callable, Mapping
 from functools import partial
 from operator import itemgetter
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
-from marl_envs import Adapter, Family, Options, Row, Spec
-from marl_envs.adapting.attributes import get_attribute, layers
+from marl_adapters.pettingzoo_spec import describe, has_agent_spaces, write_infos, write_state
+from marl_envs import Adapter, Family, Options, Row
 from marl_envs.families import match_name
-from marl_envs.spec import widest_box
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -22,12 +21,14 @@ class PettingZooAdapter(Adapter):
     """Adapts a PettingZoo parallel environment, with a slot for each of its ``possible_agents``."""
 
     def __init__(self, simulator: Any, **options: Unpack[Options]) -> None:
-        super().__init__(simulator, describe(simulator), **options)
+        spec = describe(simulator)
+        super().__init__(simulator, spec, **options)
+        self._one_reward = spec.shared_reward
         self._names = list(simulator.possible_agents)
         self._slots = {name: slot for slot, name in enumerate(self._names)}
         self._in_order: Callable[[Any], Any] = itemgetter(*self._names)
-        if len(self._names) == 1:
-            self._in_order = lambda values: (values[self._names[0]],)
+        if len(self._names) == 1:  # An itemgetter of one name gives no tuple.
+            self._in_order = _only_value
         self._had_infos = False
         self._no_infos: dict[Any, Any] = {name: {} for name in self._names}
 
@@ -40,7 +41,7 @@ class PettingZooAdapter(Adapter):
                 row.write_agent_obs(slot, observations[name])
             else:
                 row.hold_back(slot)
-        self._write_infos(row, infos)
+        self._had_infos = write_infos(row, infos, self._slots)
         if row.wants_state:
             row.write_state(self.simulator.state())
 
@@ -60,9 +61,9 @@ class PettingZooAdapter(Adapter):
             self._write_changing_team(row, observations, rewards, terminations, truncations)
         else:
             row.write_obs(self._in_order(observations))
-            row.write_reward(self._in_order(rewards))
+            row.write_reward(rewards[names[0]] if self._one_reward else self._in_order(rewards))
         if self._had_infos or infos != self._no_infos:
-            self._write_infos(row, infos)
+            self._had_infos = write_infos(row, infos, self._slots)
         if row.wants_state:
             write_state(row, simulator)
 
@@ -81,108 +82,67 @@ class PettingZooAdapter(Adapter):
                 row.leave(slot, truncated=bool(truncated and not terminated))
         # A reward that was declared shared goes to the dead as well.
         default = next(iter(rewards.values()), 0) if self.spec.shared_reward else 0
-        row.write_reward([rewards.get(name, default) for name in self._names])
+        each = [rewards.get(name, default) for name in self._names]
+        row.write_reward(default if self._one_reward and self.spec.shared_reward else each)
         if len(row.absent | row.leaving) == len(self._names):
             row.end()
 
-    def _write_infos(self, row: Row, infos: Mapping[Any, Any]) -> None:
-        self._had_infos = any(not isinstance(info, dict) or info for info in infos.values())
-        if self._had_infos:
-            row.write_info(infos)
-        for name, slot in self._slots.items():
-            if slot not in row.absent and name in infos:
-                row.write_mask_from_info(slot, infos[name] or {})
+
+def _only_value(values: Mapping[Any, Any]) -> list[Any]:
+    return list(values.values())
 
 
-def describe(simulator: Any) -> Spec:
-    """Give the spec of a PettingZoo environment, parallel or turn-based."""
-    names = list(simulator.possible_agents)
-    return Spec(
-        agent_names=names,
-        observation_spaces=[simulator.observation_space(name) for name in names],
-        action_spaces=[simulator.action_space(name) for name in names],
-        state_space=_state_space(simulator),
-        episode_limit=_episode_limit(simulator),
-    )
+def _entries() -> dict[str, tuple[str, Any]]:
+    """Give each registered name's kind and entry: the parallel one, where there are two."""
+    import pettingzoo
+
+    registries = {"aec": pettingzoo.aec_registry, "parallel": pettingzoo.parallel_registry}
+    return {
+        _module_style(name): (kind, entry)
+        for kind, registry in registries.items()
+        for name, entry in registry.items()
+    }
 
 
-def write_state(row: Row, simulator: Any) -> None:
-    """Write a PettingZoo environment's state after a step."""
-    try:
-        state = simulator.state()
-    except Exception:
-        if not row.done:  # Some have none after the last step; the one before it stays.
-            raise
-    else:
-        row.write_state(state)
-
-
-def _state_space(simulator: Any) -> Any:
-    # mpe2's state is its observations joined, which it would compute a second time.
-    if _is_plain_mpe2(simulator):
-        return "obs"
-    try:
-        if (declared := get_attribute(simulator, "state_space")) is not None:
-            return declared
-    except AttributeError:
-        pass
-    try:
-        state = simulator.state()
-    except NotImplementedError:
-        return "obs"
-    except Exception:  # It has no state_space, and no state until it is reset.
-        if not callable(getattr(simulator, "state", None)):
-            return "obs"
-        simulator.reset()
-        try:
-            state = simulator.state()
-        except NotImplementedError:
-            return "obs"
-    return widest_box(np.shape(state), np.asarray(state).dtype)
-
-
-def _is_plain_mpe2(simulator: Any) -> bool:
-    *wrappers, inner = layers(simulator)
-    return getattr(getattr(inner, "state", None), "__module__", "").startswith("mpe2.") and all(
-        type(wrapper).__module__.startswith("pettingzoo.utils.") for wrapper in wrappers
-    )
-
-
-def _episode_limit(simulator: Any) -> int | None:
-    try:
-        limit = get_attribute(simulator, "max_cycles")
-    except AttributeError:
-        return None
-    return int(limit) if limit and np.isfinite(limit) else None
+def _module_style(name: str) -> str:
+    return re.sub(r"-v(\d+)$", r"_v\1", name)
 
 
 def _names() -> list[str]:
+    return sorted(name for name, (_, entry) in _entries().items() if _is_built_in(entry))
+
+
+def _is_built_in(entry: Any) -> bool:
+    return str(entry.entry_point).startswith("pettingzoo.")
+
+
+def _find(name: str) -> Callable[..., Any]:
+    entries = _entries()
+    kind, entry = entries[match_name("pettingzoo", _module_style(name), entries)]
+    if _is_built_in(entry):
+        try:
+            importlib.import_module(entry.entry_point.partition(":")[0])
+        except ImportError as error:
+            raise ImportError(
+                f"pettingzoo/{name} lacks a package ({error}); "
+                f'install it with: pip install "pettingzoo[{entry.namespace}]"',
+                name=error.name,
+            ) from error
+    return partial(_make, kind, entry)
+
+
+def _make(kind: str, entry: Any, /, **kwargs: Any) -> Any:
     import pettingzoo
 
-    entries = pettingzoo.parallel_registry.items()
-    return [name for name, entry in entries if str(entry.entry_point).startswith("pettingzoo.")]
-
-
-def _make(name: str, /, **kwargs: Any) -> Any:
-    import pettingzoo
-
-    return pettingzoo.make("parallel", name, **kwargs)
-
-
-def _recognizes(simulator: Any) -> bool:
-    members = ("possible_agents", "observation_space", "action_space", "reset", "step")
-    return (
-        not isinstance(simulator, type)
-        and all(hasattr(simulator, name) for name in members)
-        and callable(simulator.action_space)
-        and not hasattr(simulator, "agent_iter")
-    )
+    return pettingzoo.make(kind, entry, **kwargs)
 
 
 FAMILY = Family(
     names=_names,
-    find=lambda name: partial(_make, match_name("pettingzoo", name, _names())),
-    recognizes=_recognizes,
+    find=_find,
+    recognizes=lambda simulator: (
+        has_agent_spaces(simulator) and not hasattr(simulator, "agent_iter")
+    ),
     adapter=PettingZooAdapter,
     interface="PettingZoo's possible_agents, observation_space(agent) and action_space(agent)",
     priority=20,
