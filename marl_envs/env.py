@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias, overload
 
 import numpy as np
 
@@ -171,6 +171,10 @@ class Env(ABC):
         if not self.batch_shape:
             raise TypeError(f"{feature} is for batches; make_vec makes one")
 
+    @overload
+    def _present(self, rows: Step) -> Step: ...
+    @overload
+    def _present(self, rows: list[Any]) -> Any: ...
     def _present(self, rows: Any) -> Any:
         return rows if self.batch_shape else rows[0]
 

@@ -1,6 +1,5 @@
 """The error that a simulator's failure becomes."""
 
-from functools import cache
 from typing import Any
 
 
@@ -19,7 +18,6 @@ class EnvError(RuntimeError):
         return EnvError, (str(self), self.env_id)
 
 
-@cache
 def env_error_like(kind: type[Exception] | None) -> type[EnvError]:
     """Give an `EnvError` class that ``except kind`` catches too.
 

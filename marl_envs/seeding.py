@@ -22,7 +22,7 @@ def spread_seed(seed: Seed, env_ids: EnvIds, *, batched: bool) -> list[int | Non
         return [None] * len(env_ids)
     if not batched:
         return [_whole(seed)]
-    if not isinstance(seed, Sequence | np.ndarray) or np.ndim(seed) == 0:
+    if not isinstance(seed, Sequence | np.ndarray) or getattr(seed, "ndim", 1) == 0:
         root = _whole(seed)
         return [derive_seed(root, env_id) for env_id in env_ids.tolist()]
     if len(seed) != len(env_ids):

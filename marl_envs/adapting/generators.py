@@ -4,7 +4,7 @@ import random
 from typing import Any, ClassVar
 
 import numpy as np
-from numpy.random import get_bit_generator, set_bit_generator
+from numpy.random.mtrand import get_bit_generator, set_bit_generator
 
 _GLOBAL: Any = np.random.get_state.__self__  # type: ignore[attr-defined]
 

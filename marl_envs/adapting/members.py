@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from typing import Any
 
-from numpy.random import set_bit_generator
+from numpy.random.mtrand import set_bit_generator
 
 from marl_envs.adapting.adapter import Adapter
 from marl_envs.adapting.attributes import get_attribute, set_attribute

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any, Literal, TypedDict
+from typing import Any, Literal, TypedDict, cast
 
 from marl_envs.adapting.generators import Generators, keep_caller_generator
 from marl_envs.spec import Spec
@@ -38,8 +38,7 @@ def settle_options(given: Options) -> Options:
         raise ValueError(f"state must be 'auto', 'obs' or None, got {given['state']!r}")
     build = _BUILD.get()
     chosen = {name: value for name, value in given.items() if value != _DEFAULTS[name]}
-    settled: Any = {**(build[0] if build else _DEFAULTS), **chosen}
-    return Options(**settled)
+    return cast(Options, {**(build[0] if build else _DEFAULTS), **chosen})
 
 
 def apply_options(spec: Spec, options: Options) -> Spec:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from marl_envs.arrays import PLAIN, Flags, leaves
+from marl_envs.arrays import PLAIN, leaves
 from marl_envs.copying import copy_value
 from marl_envs.spaces.casting import fit
 from marl_envs.spaces.observations import MASK_KEY
@@ -45,7 +45,7 @@ class Row:
         self._state = {key: array[index, ...] for key, array in leaves(buffers.state).items()}
         self._alive, self._acting = buffers.alive[index], buffers.acting[index]
         self._reward = buffers.reward[index]
-        self._masks: Flags | Any = buffers.avail_actions[index] if spec.n_actions else None
+        self._masks: Any = buffers.avail_actions[index] if spec.n_actions else None
         self._shared_override = shared
         self.wants_state = bool(self._state)
         """Whether `write_state` keeps anything, so that a costly state can be skipped."""

@@ -52,7 +52,7 @@ class ActionCheck:
 
         # The usual case, every index legal and every agent acting, takes a few array operations.
         if given.dtype.kind in "iu" and np.count_nonzero(acting) == acting.size:
-            indices = given.astype(np.int64)
+            indices: Array = given.astype(np.int64)
             sizes, columns = self._tables[key]
             if len(sizes) != len(indices):
                 sizes, columns = sizes[: len(indices)], columns[: len(indices)]

@@ -33,7 +33,7 @@ class ObsLeaf:
             self._sizes = np.ravel(space.n if isinstance(space, spaces.Discrete) else space.nvec)
             self._offsets = np.cumsum(self._sizes) - self._sizes
             self.shape = (int(self._sizes.sum()),)
-        self.region = (*(slice(size) for size in self.shape), ...)
+        self.region: tuple[Any, ...] = (*(slice(size) for size in self.shape), ...)
 
     def encode(self, observation: Any) -> Array:
         """Take this leaf out of an agent's observation, checked against its space."""

@@ -29,13 +29,13 @@ def _layout(spec: Spec, n_envs: int) -> tuple[list[tuple[str, str, Shape, Any, i
     if spec.n_actions:
         scene += [("avail_actions", PLAIN, (*team, spec.n_actions), flag)]
     scene += [(name, PLAIN, team, flag) for name in ("alive", "acting")]
-    arrays = [
+    arrays: list[tuple[str, str, Shape, Any]] = [
         ("reward", PLAIN, team, np.dtype(np.float32)),
         *[(name, PLAIN, team, flag) for name in ("terminated", "truncated")],
         *[(name, PLAIN, (n_envs,), flag) for name in ("done", "aborted", "shared_reward")],
         *[("actions", k, team + p.shape, p.dtype) for k, p in spec.action_layout.parts.items()],
         *scene,
-        *[(f"final_{name}", *rest) for name, *rest in scene],
+        *[(f"final_{name}", key, shape, dtype) for name, key, shape, dtype in scene],
     ]
     placed, size = [], 0
     for name, key, shape, dtype in arrays:
@@ -78,9 +78,9 @@ class Buffers:
         self, spec: Spec, n_envs: int, memory: Any = None, block: range | None = None
     ) -> None:
         """Lay the arrays over ``memory`` or new zeros, keeping only the rows of ``block``."""
-        placed, size = _layout(spec, n_envs)
+        placed = _layout(spec, n_envs)[0]
         if memory is None:
-            memory = np.zeros(size, np.uint8)
+            memory = np.zeros(batch_bytes(spec, n_envs), np.uint8)
         rows = ALL if block is None else slice(block.start, block.stop)
         by_field: dict[str, dict[str, Array]] = {}
         for name, key, shape, dtype, offset in placed:

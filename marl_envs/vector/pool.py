@@ -80,6 +80,8 @@ class Pool(Env):
         if self._interrupted and len(ids) == len(self._all):
             self._forget_interrupted_call()
         self._require(ids, UNSTARTED, ENDED)
+        if self._crew.transport.remote and any(options):
+            Parcel(options, "the options of reset", travels=True)  # Before any environment moves.
         self._infos |= self._recovery.reset(ids.tolist(), seeds, copy_value(options))
         self._status[ids] = READY
         return self._deliver(ids)
@@ -119,7 +121,7 @@ class Pool(Env):
     @_interruptible
     def _recv(self, n: int | None) -> tuple[EnvIds, Step]:
         self._require(self._all[:0])
-        n_pending = np.count_nonzero(self._status == PENDING)
+        n_pending = int(np.count_nonzero(self._status == PENDING))
         if not n_pending:
             raise RuntimeError("no step is pending; call send first")
         n = n_pending if n is None else operator.index(n)
