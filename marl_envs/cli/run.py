@@ -2,6 +2,7 @@
 
 import argparse
 import time
+from contextlib import ExitStack
 from typing import Any, get_args
 
 import numpy as np
@@ -14,7 +15,7 @@ from marl_envs.env import Env
 from marl_envs.making import make_vec
 from marl_envs.training.policies import RandomPolicy
 from marl_envs.vector.launch import Backend
-from marl_envs.wrappers import AgentID, LastAction
+from marl_envs.wrappers import AgentID, LastAction, RecordVideo
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -28,16 +29,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--seed", type=int, default=0, help="default: 0")
     parser.add_argument("--last-action", action="store_true", help="append the last action")
     parser.add_argument("--agent-id", action="store_true", help="append the agent's id")
+    parser.add_argument("--video", metavar="FILE", help="film the run, to a .gif or .mp4")
     add_json(parser)
 
 
 def run(args: argparse.Namespace) -> int:
     """Play, then print the shapes, the episode returns and the speed."""
-    kwargs = env_kwargs(args)
+    kwargs = ({"render_mode": "rgb_array"} if args.video else {}) | env_kwargs(args)
     envs = make_vec(
         args.id, args.n_envs, env_kwargs=kwargs, backend=args.backend, n_workers=args.n_workers
     )
-    with envs:
+    with ExitStack() as stack:
+        stack.enter_context(envs)
+        if args.video:
+            envs = stack.enter_context(RecordVideo(envs, args.video))
         envs = LastAction(envs) if args.last_action else envs
         envs = AgentID(envs) if args.agent_id else envs
         result = _play(envs, args.steps, args.seed)
