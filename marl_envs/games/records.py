@@ -91,3 +91,14 @@ def require_indices(name: str, numbers: Array, count: int) -> None:
         raise ValueError(
             f"{name} must hold whole numbers from 0 to {count - 1}, got {numbers.tolist()}"
         )
+
+
+def require_two_agents(n_agents: Any, reason: str) -> None:
+    """Refuse any other number of agents."""
+    if n_agents != 2:
+        raise ValueError(f"n_agents is {n_agents!r}, but this game takes 2 agents: {reason}")
+
+
+def name_agents(n_agents: int) -> list[str]:
+    """Give the names of agents that are all of one kind."""
+    return [f"agent_{index}" for index in range(n_agents)]

@@ -7,7 +7,7 @@ from gymnasium import spaces
 
 from marl_envs.arrays import EnvIds
 from marl_envs.env import ResetOptions
-from marl_envs.games.records import RecordSimulator
+from marl_envs.games.records import RecordSimulator, name_agents, require_two_agents
 from marl_envs.spec import Spec
 
 _ONE_HOT = np.eye(3, dtype=np.float32)
@@ -29,11 +29,10 @@ class TwoStep(RecordSimulator):
         n_agents: int = 2,
         render_mode: str | None = None,
     ) -> None:
-        if n_agents != 2:
-            raise ValueError(f"n_agents is {n_agents!r}, but two_step is a game for 2 agents")
+        require_two_agents(n_agents, "its matrices have one for rows and one for columns")
         stage = spaces.Box(0, 1, (3,))
         spec = Spec(
-            agent_names=["agent_0", "agent_1"],
+            agent_names=name_agents(2),
             observation_spaces=[stage] * 2,
             action_spaces=[spaces.Discrete(2), spaces.Discrete(2)],
             state_space=stage,

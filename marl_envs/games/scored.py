@@ -1,0 +1,73 @@
+"""What the matrix and grid games share: points, a time limit, and counters in ``info``."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from marl_envs.adapting.batched import Infos
+from marl_envs.arrays import Array, EnvIds, Flags
+from marl_envs.env import ResetOptions
+from marl_envs.games.records import RecordSimulator, as_numbers
+from marl_envs.spec import Spec
+from marl_envs.vector.launch import require_count
+
+
+class ScoredGame(RecordSimulator):
+    """A game that all agents play to the end, for points that its ``payoffs`` field sets."""
+
+    def __init__(
+        self,
+        n_envs: int,
+        spec: Spec,
+        record: Sequence[Any],
+        *,
+        reward_scale: float,
+        counters: bool,
+        render_mode: str | None,
+    ) -> None:
+        require_count("episode_limit", spec.episode_limit, 1, 2**63 - 1)
+        super().__init__(n_envs, spec, [*record, ("steps", np.int64)], render_mode)
+        self.reward_scale = float(as_numbers("reward_scale", reward_scale, ()))
+        self._counters = counters
+
+    @abstractmethod
+    def set_up(self, rows: EnvIds) -> None:
+        """Put the records as they are at the start of an episode."""
+
+    @abstractmethod
+    def play(self, rows: EnvIds, actions: Array) -> tuple[Array, Flags | None]:
+        """Apply ``(rows, N)`` actions. Give the points, and the rows that terminate if any can."""
+
+    @abstractmethod
+    def count(self, rows: EnvIds) -> dict[str, Array]:
+        """Give each counter's value so far in these rows' episodes."""
+
+    def begin(self, rows: EnvIds, options: list[ResetOptions] | None) -> None:
+        self.records["steps"][rows] = 0
+        self.set_up(rows)
+        if options:
+            self.apply_options(rows, options)
+        self.observe(rows)
+
+    def advance(self, rows: EnvIds) -> Infos:
+        out = self.out
+        points, terminated = self.play(rows, out.actions[rows])
+        out.reward[rows] = points * self.reward_scale
+        self.records["steps"][rows] += 1
+        timed_out = rows[self.records["steps"][rows] >= self.spec.episode_limit]
+        out.done[timed_out] = out.truncated[timed_out] = True
+        if terminated is not None:
+            over = rows[terminated]
+            out.done[over] = out.terminated[over] = True
+            out.truncated[over] = out.alive[over] = out.acting[over] = False
+        self.observe(rows)
+        counts = self.count(rows) if self._counters else {}
+        if not counts:
+            return None
+        infos: list[dict[str, Any]] = [{} for _ in range(len(rows))]
+        for name, values in counts.items():
+            for info, value in zip(infos, values.tolist(), strict=True):
+                info[name] = value
+        return dict(zip(rows.tolist(), infos, strict=True))
