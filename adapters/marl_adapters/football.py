@@ -1,0 +1,177 @@
+"""Google Research Football."""
+
+from __future__ import annotations
+
+import importlib.util
+import pkgutil
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from gymnasium import spaces
+
+from marl_adapters.football_engine import draw_frame, ends_in_play, global_state, mend_wrappers
+from marl_envs import Adapter, Family, Options, Row, Spec
+from marl_envs.adapting.attributes import comes_from, get_attribute, layers
+from marl_envs.families import match_name, require
+from marl_envs.seeding import derive_seed
+from marl_envs.spec import widest_box
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+_INSTALL = (
+    "pip install six gym==0.23.1 absl-py opencv-python-headless psutil pygame scipy setuptools "
+    "wheel && pip install --no-deps --no-build-isolation gfootball==2.10.2 "
+    "(the build needs the system packages that docs/football.md lists)"
+)
+
+
+class FootballAdapter(Adapter):
+    """Adapts what ``create_environment`` gives, with the left players first and then the right.
+
+    The reward is shared where all the agents are on one side and only goals are rewarded.
+    """
+
+    def __init__(self, simulator: Any, **options: Unpack[Options]) -> None:
+        mend_wrappers(simulator)
+        game = simulator.unwrapped
+        self._core, self._config = game._env, game._config
+        observed = simulator.observation_space
+        if not hasattr(observed, "low"):
+            raise ValueError(
+                "football's 'raw' representation has no space, so arrays cannot hold it; "
+                "use representation='simple115v2' or 'extracted'"
+            )
+        wrappers = {type(layer).__name__: type(layer) for layer in layers(simulator)}
+        if game._agent is None:
+            raise ValueError("no football player is controlled by an agent")
+        sides = {
+            "left": game._agent.num_controlled_left_players(),
+            "right": game._agent.num_controlled_right_players(),
+        }
+        if "MultiAgentToSingleAgent" in wrappers:  # One agent leads a whole side.
+            sides = {side: min(count, 1) for side, count in sides.items()}
+        names = [f"{side}_{player}" for side, count in sides.items() for player in range(count)]
+        self._lacks_agent_axis = "SingleAgentObservationWrapper" in wrappers
+        own = ... if self._lacks_agent_axis else 0
+        box = spaces.Box(observed.low[own], observed.high[own], dtype=observed.dtype.type)
+        self._shared = (
+            not all(sides.values())
+            and "CheckpointRewardWrapper" not in wrappers
+            and all(kind.__module__.startswith("gfootball.") for kind in wrappers.values())
+        )
+        spec = Spec(
+            agent_names=names,
+            observation_spaces=[box] * len(names),
+            action_spaces=[spaces.Discrete(game._num_actions)] * len(names),
+            state_space=widest_box(global_state(self._core).shape),
+            episode_limit=self._config.ScenarioConfig().game_duration,
+            shared_reward=self._shared,
+        )
+        super().__init__(simulator, spec, **options)
+        # The constructor's seed, or the one that it drew for want of any.
+        self._next_seed = int(self._config["game_engine_random_seed"])
+        self._kind = self._config["level"], tuple(self._config["players"]), tuple(wrappers)
+
+    def begin(self, row: Row, seed: int | None, options: dict[str, Any] | None) -> None:
+        """Reset the simulator, with a seed of its own for each episode."""
+        if seed is not None:
+            self._next_seed = seed % 2**32
+            self._config["episode_number"] = 1  # As when new: it decides who kicks off.
+        # The simulator derives the second from the first only once, and never changes either.
+        self._config["game_engine_random_seed"] = self._next_seed
+        self._config["reverse_team_processing"] = bool(self._next_seed % 2)
+        self._next_seed = derive_seed(self._next_seed, self._config["episode_number"])
+        self._observe(row, self.simulator.reset())
+
+    def advance(self, row: Row, actions: list[Any]) -> None:
+        """Step the simulator."""
+        core = self._core
+        mode, owner = core._state.previous_game_mode, core._state.prev_ball_owned_team
+        obs, reward, done, info = self.simulator.step(actions)
+        self._observe(row, obs)
+        rewards = np.ravel(reward).tolist()
+        if len(rewards) > len(actions):  # MultiAgentToSingleAgent gives one for every player.
+            rewards = [rewards[0], rewards[-1]]
+        row.write_reward(rewards[0] if self._shared else rewards)
+        row.write_info(info)
+        if done:
+            out_of_time = core._observation["steps_left"] <= 0
+            row.end(truncated=out_of_time and not ends_in_play(core, mode, owner))
+
+    def draw(self) -> Any:
+        """Give an RGB frame."""
+        return draw_frame(self._core)
+
+    def save(self) -> Any:
+        """Give the engine's snapshot, and what decides the episodes after it."""
+        counts = self._next_seed, self._config["episode_number"], self._core._step_count
+        return self._kind, get_attribute(self.simulator, "get_state")(), counts
+
+    def load(self, saved: Any) -> None:
+        """Go back to what `save` gave."""
+        kind, engine, counts = saved
+        if kind != self._kind:  # The engine would end the process.
+            raise ValueError(f"the snapshot is of {kind}, but this environment is {self._kind}")
+        get_attribute(self.simulator, "set_state")(engine)
+        # A step count of 0 would crash the simulator if the next step ended the episode.
+        self._next_seed, self._config["episode_number"], self._core._step_count = counts
+
+    def _observe(self, row: Row, obs: Any) -> None:
+        row.write_obs(obs[None] if self._lacks_agent_axis else obs)
+        if row.wants_state:
+            row.write_state(global_state(self._core))
+
+
+def _names() -> list[str]:
+    for module in ("gfootball", "gym", "six"):
+        require(module, _INSTALL)
+    package: Any = importlib.util.find_spec("gfootball")
+    folders = [str(Path(folder, "scenarios")) for folder in package.submodule_search_locations]
+    return [module.name for module in pkgutil.iter_modules(folders) if not module.ispkg]
+
+
+def _make(name: str, /, **kwargs: Any) -> Any:
+    from gfootball.env import config, create_environment, scenario_builder
+
+    # The engine ends the process on bad input, so it is checked here.
+    scenario = config.Config({"level": name}).ScenarioConfig()
+    keeper = scenario_builder.Role.e_PlayerRole_GK
+    outfield = sum(player.controllable and player.role != keeper for player in scenario.left_team)
+    most = {
+        "left": scenario.controllable_left_players,
+        "right": scenario.controllable_right_players,
+    }
+    # A scenario in which players are never switched takes one agent or the whole side.
+    defaults = {"left": most["left"] if scenario.control_all_players else outfield or 1, "right": 0}
+    total = 0
+    for side, default in defaults.items():
+        key = f"number_of_{side}_players_agent_controls"
+        count = kwargs.setdefault(key, default)
+        if count not in range(most[side] + 1):
+            raise ValueError(f"{key} is {count!r}, but {name} allows 0 to {most[side]}")
+        total += count
+    if not total:
+        raise ValueError("agents must control at least one football player, on the left or right")
+    rewards = kwargs.get("rewards", "scoring")
+    kinds = set(rewards.replace(" ", "").split(",") if isinstance(rewards, str) else rewards)
+    if kinds - {"checkpoints"} != {"scoring"}:
+        raise ValueError(f"rewards must be 'scoring' or 'scoring,checkpoints', got {rewards!r}")
+    if not kwargs.get("logdir") and any(v for k, v in kwargs.items() if k.endswith("_dumps")):
+        raise ValueError("football's dumps need a folder; give logdir in env_kwargs")
+    kwargs |= {"rewards": ",".join(kinds), "logdir": str(kwargs.get("logdir") or "")}
+    kwargs.setdefault("representation", "simple115v2")
+    kwargs.setdefault("render", kwargs["representation"].startswith("pixels"))
+    return create_environment(env_name=name, **kwargs)
+
+
+FAMILY = Family(
+    names=_names,
+    find=lambda name: partial(_make, match_name("football", name, _names())),
+    recognizes=lambda simulator: comes_from(simulator, "gfootball.env.football_env"),
+    adapter=FootballAdapter,
+    interface="Google Research Football's FootballEnv",
+    priority=40,
+)

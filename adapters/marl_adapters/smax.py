@@ -1,0 +1,195 @@
+"""SMAX, JaxMARL's battles in the manner of SMAC, which need no game."""
+
+from __future__ import annotations
+
+import importlib.util
+import pickle
+from collections.abc import Callable
+from functools import cache, partial
+from itertools import accumulate, pairwise, starmap
+from typing import TYPE_CHECKING, Any
+
+import cloudpickle
+import numpy as np
+from gymnasium import spaces
+
+from marl_envs import Adapter, Family, Options, Row, Spec
+from marl_envs.adapting.attributes import comes_from
+from marl_envs.arrays import Array
+from marl_envs.families import match_name, require
+from marl_envs.spec import widest_box
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+_NAMES = (
+    *("10m_vs_11m", "25m", "27m_vs_30m", "2s3z", "3m", "3s5z", "3s5z_vs_3s6z", "3s_vs_5z"),
+    *("5m_vs_6m", "6h_vs_8z", "8m", "smacv2_5_units", "smacv2_10_units", "smacv2_20_units"),
+)
+
+
+class SMAXAdapter(Adapter):
+    """Adapts ``HeuristicEnemySMAX`` or ``LearnedPolicyEnemySMAX``, or ``SMAX`` with both teams.
+
+    A seed becomes ``PRNGKey(seed)``. Each reset and step splits that key in two, keeps the first
+    half, and gives the simulator the second. The last info of an episode has ``battle_won``.
+    """
+
+    def __init__(self, simulator: Any, **options: Unpack[Options]) -> None:
+        import jax
+
+        names = list(simulator.agents)
+        acted = [simulator.action_space(name) for name in names]
+        self._discrete = simulator.action_type == "discrete"
+        self._one_team = len(names) == simulator.num_allies
+        spec = Spec(
+            agent_names=names,
+            observation_spaces=[widest_box((simulator.obs_size,))] * len(names),
+            action_spaces=[
+                spaces.Discrete(int(own.n)) if self._discrete else spaces.Box(0, 1, own.shape)
+                for own in acted
+            ],
+            state_space=widest_box((simulator.state_size,)),
+            # SMAX looks at the clock before it counts the step.
+            episode_limit=simulator.max_steps + 1,
+            shared_reward=self._one_team,
+        )
+        super().__init__(simulator, spec, **options)
+        self._reset_battle, self._step_battle = (partial(f, simulator) for f in _compiled())
+        self._new_key = jax.random.PRNGKey
+        self._carry: Any = None, None
+        self._action_dtype = np.int32 if self._discrete else np.float32
+        self._obs_shape = len(names), simulator.obs_size
+        obs_end = len(names) * simulator.obs_size
+        self._state_columns = slice(obs_end, obs_end + simulator.state_size)
+        edges = [0, *accumulate(int(own.n) for own in acted if self._discrete)]
+        self._mask_columns, self._masks_end = list(starmap(slice, pairwise(edges))), edges[-1]
+
+    def begin(self, row: Row, seed: int | None, options: dict[str, Any] | None) -> None:
+        """Reset the simulator."""
+        key = self._carry[0]
+        if seed is not None or key is None:
+            key = self._new_key(np.random.randint(2**31) if seed is None else seed % 2**32)
+        self._carry, numbers = self._reset_battle(key)
+        self._observe(row, np.asarray(numbers))
+
+    def advance(self, row: Row, actions: list[Any]) -> None:
+        """Step the simulator."""
+        self._carry, numbers = self._step_battle(self._carry, np.array(actions, self._action_dtype))
+        done, *rest = self._observe(row, np.asarray(numbers))
+        rewards, alive = rest[: len(actions)], rest[len(actions) :]
+        row.write_reward(rewards[0] if self._one_team else rewards)
+        for agent in range(len(actions)):
+            if not alive[agent]:
+                row.leave(agent)
+        if done:
+            n_allies = self.simulator.num_allies
+            allies, enemies = any(alive[:n_allies]), any(alive[n_allies:])
+            row.write_info({"battle_won": allies and not enemies})
+            row.end(truncated=allies and enemies)
+
+    def draw(self) -> Array:
+        """Give an RGB frame, drawn by SMAX with matplotlib."""
+        from matplotlib.backends.backend_agg import FigureCanvasAgg
+        from matplotlib.figure import Figure
+
+        battle = _battle(self._carry[1])
+        actions = dict(zip(self.simulator.agent_ids, battle.prev_attack_actions, strict=True))
+        canvas: Any = FigureCanvasAgg(Figure(figsize=(4, 4)))
+        axes = canvas.figure.add_subplot()
+        # It ends by laying a picture of the axes over them, for its own animations.
+        self.simulator.init_render(axes, (None, battle, actions), 0, int(battle.step)).remove()
+        canvas.draw()
+        return np.array(canvas.buffer_rgba())[..., :3]
+
+    def save(self) -> bytes:
+        """Give the key and the battle as bytes, so that whoever holds them need not load JAX."""
+        return pickle.dumps(self._carry)
+
+    def load(self, saved: bytes) -> None:
+        """Go back to what `save` gave."""
+        self._carry = pickle.loads(saved)
+
+    def _observe(self, row: Row, numbers: Array) -> list[float]:
+        """Write the observations, state and masks that come first, and give what follows them."""
+        state = self._state_columns
+        row.write_obs(numbers[: state.start].reshape(self._obs_shape))
+        row.write_state(numbers[state])
+        rest: list[float] = numbers[state.stop :].tolist()
+        if self._discrete:
+            row.write_masks([rest[columns] for columns in self._mask_columns])
+        return rest[self._masks_end :]
+
+
+@cache
+def _compiled() -> tuple[Callable[..., Any], Callable[..., Any]]:
+    """Give a reset and a step that cost one call into JAX, and one array out of it."""
+    import jax
+    import jax.numpy as jnp
+
+    def pack(simulator: Any, key: Any, state: Any, obs: Any, outcome: list[Any]) -> Any:
+        names = simulator.agents
+        parts = [*(obs[name] for name in names), obs["world_state"]]
+        if simulator.action_type == "discrete":
+            masks = simulator.get_avail_actions(state)
+            parts += [masks[name] for name in names]
+        numbers = jnp.concatenate([jnp.ravel(x).astype(jnp.float32) for x in parts + outcome])
+        # A reset leaves weak types, for which the step would be compiled a second time.
+        return (key, jax.tree.map(lambda x: jnp.asarray(x, jnp.result_type(x)), state)), numbers
+
+    def reset(simulator: Any, key: Any) -> Any:
+        key, used = jax.random.split(key)
+        obs, state = simulator.reset(used)
+        return pack(simulator, key, state, obs, [])
+
+    def step(simulator: Any, carry: Any, actions: Any) -> Any:
+        key, used = jax.random.split(carry[0])
+        by_name = dict(zip(simulator.agents, actions, strict=True))
+        # Unlike step, step_env does not reset an episode that ends.
+        obs, state, rewards, dones, _ = simulator.step_env(used, carry[1], by_name)
+        outcome = [dones["__all__"], *map(rewards.get, by_name), _battle(state).unit_alive]
+        return pack(simulator, key, state, obs, outcome)
+
+    return jax.jit(reset, static_argnums=0), jax.jit(step, static_argnums=0)
+
+
+def _battle(state: Any) -> Any:
+    """Give the units' state, which a simulator with an enemy policy keeps inside its own."""
+    return getattr(state, "state", state)
+
+
+def _names() -> list[str]:
+    require("jaxmarl", "pip install jaxmarl")
+    return list(_NAMES)
+
+
+def _find(name: str) -> Callable[..., Any]:
+    known: Any = _NAMES
+    if name not in known and importlib.util.find_spec("jaxmarl"):
+        # Only for a scenario that a lab may have registered is the slow import worth it.
+        known = importlib.import_module("jaxmarl.environments.smax.smax_env").MAP_NAME_TO_SCENARIO
+    name = match_name("smax", name, known)
+    _names()
+    return partial(_make, name)
+
+
+def _make(name: str, /, **kwargs: Any) -> Any:
+    return _shared_simulator(name, cloudpickle.dumps(kwargs))
+
+
+@cache
+def _shared_simulator(name: str, pickled_kwargs: bytes) -> Any:
+    """Give one simulator to all equal environments: it holds no battle, and JAX compiles each."""
+    from jaxmarl.environments.smax import HeuristicEnemySMAX, map_name_to_scenario
+
+    return HeuristicEnemySMAX(scenario=map_name_to_scenario(name), **pickle.loads(pickled_kwargs))
+
+
+FAMILY = Family(
+    names=_names,
+    find=_find,
+    recognizes=lambda simulator: comes_from(simulator, "jaxmarl.environments.smax"),
+    adapter=SMAXAdapter,
+    interface="JaxMARL's SMAX",
+    priority=40,
+)
