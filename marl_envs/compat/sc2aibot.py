@@ -1,0 +1,146 @@
+"""sc2aibot's vector environment, which passes pysc2's own actions and time steps through."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from marl_envs.copying import Parcel
+from marl_envs.families import require
+from marl_envs.limits import MAX_WORKERS
+from marl_envs.vector.crew import values_of
+from marl_envs.vector.host import Host
+from marl_envs.vector.launch import Backend, Plan
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
+
+
+def make_sc2env(**kwargs: Any) -> Any:
+    """Give pysc2's own ``SC2Env(**kwargs)``, also in a worker, where nothing has parsed flags."""
+    require("pysc2", "pip install pysc2-evolved")
+    from absl import flags
+    from pysc2.env import sc2_env
+
+    if not flags.FLAGS.is_parsed():
+        flags.FLAGS.mark_as_parsed()
+    return sc2_env.SC2Env(**kwargs)
+
+
+class SC2VecEnv:
+    """Single-player pysc2 environments on supervised workers.
+
+    It never resets one that has ended: pysc2 restarts by itself, at the step after the last. One
+    that fails within ``max_restarts`` is rebuilt, and answers with its first time step.
+
+    Args:
+        env_fns: A factory for each environment, such as ``partial(make_sc2env, **kwargs)``.
+        backend: As in `make_vec`.
+        n_workers: By default one for each environment, since a worker mostly waits for its game.
+        timeout: As in `make_vec`.
+        max_restarts: As in `make_vec`.
+    """
+
+    def __init__(
+        self,
+        env_fns: Iterable[Callable[[], Any]],
+        *,
+        backend: Backend = "process",
+        n_workers: int | None = None,
+        timeout: float | None = None,
+        max_restarts: int = 0,
+    ) -> None:
+        factories = list(env_fns)
+        if not factories or not all(map(callable, factories)):
+            raise ValueError("env_fns must hold a function for each environment, which builds it")
+        self.n_envs = len(factories)
+        self.aborted = np.zeros(self.n_envs, bool)
+        """``(E,)``: a failure ended this environment's episode in the latest step."""
+        n_workers = min(self.n_envs, MAX_WORKERS) if n_workers is None else n_workers
+        plan = Plan(self.n_envs, backend, n_workers, timeout, max_restarts)
+        parcels = [Parcel(one, "a factory", travels=not plan.in_process) for one in factories]
+        self._crew = plan.start(
+            lambda block: partial(Host, block, {i: partial(_build, parcels[i]) for i in block})
+        )
+        self._interrupted = False
+        try:
+            self._crew.build()
+        except BaseException:
+            self._crew.close()
+            raise
+        self._crew.supervise()
+
+    def reset(self) -> list[Any]:
+        """Begin new episodes, and give a ``TimeStep`` for each environment."""
+        self._crew.require_usable()
+        if self._interrupted:
+            self._crew.settle()
+            self._crew.repair()
+        time_steps, _ = self._run([("reset",)] * self.n_envs)
+        self.aborted = np.zeros(self.n_envs, bool)
+        return time_steps
+
+    def step(self, actions: Sequence[Any]) -> list[Any]:
+        """Apply a ``FunctionCall`` in each environment, and give a ``TimeStep`` for each."""
+        self._crew.require_usable()
+        if self._interrupted:
+            raise RuntimeError("a call was interrupted; reset all environments to go on")
+        if len(actions) != self.n_envs:
+            raise ValueError(f"got {len(actions)} actions for {self.n_envs} environments")
+        time_steps, rebuilt = self._run([("step", [action]) for action in actions])
+        self.aborted = np.isin(np.arange(self.n_envs), rebuilt)
+        return time_steps
+
+    def reset_done_envs(self) -> None:
+        """Leave ended environments to pysc2, as sc2aibot does, whose runner calls this."""
+
+    def close(self) -> None:
+        """Close the games and end the workers. A second call does nothing."""
+        self._crew.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def _run(self, calls: list[tuple[Any, ...]]) -> tuple[list[Any], list[int]]:
+        """Give each environment's answer, and the ids of those that had to begin afresh."""
+        crew, rebuilt = self._crew, []
+        self._interrupted = True  # Until the last answer is in.
+        answers = values_of(crew.ask("apply", None, calls))
+        while crew.broken:
+            env_ids = crew.repair()
+            answers |= values_of(crew.ask("apply", env_ids, [("reset",)] * len(env_ids)))
+            rebuilt += env_ids
+        self._interrupted = False
+        return [answers[env_id] for env_id in range(self.n_envs)], rebuilt
+
+
+class _OnePlayer:
+    """Takes off the list of players that pysc2 puts around actions and time steps."""
+
+    def __init__(self, env: Any) -> None:
+        self._env = env
+
+    def reset(self) -> Any:
+        return _only(self._env.reset())
+
+    def step(self, actions: list[Any]) -> Any:
+        return _only(self._env.step(actions))
+
+    def close(self) -> None:
+        self._env.close()
+
+
+def _only(time_steps: Sequence[Any]) -> Any:
+    if len(time_steps) != 1:
+        raise ValueError(f"SC2VecEnv is for one player, but got {len(time_steps)} time steps")
+    return time_steps[0]
+
+
+def _build(parcel: Parcel) -> _OnePlayer:
+    return _OnePlayer(parcel.open()())

@@ -1,0 +1,108 @@
+"""The agent-major ``VecMultiEnv`` of adversarial-policies."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from marl_envs.adapting.attributes import get_attribute
+from marl_envs.arrays import Arrays, take_rows
+from marl_envs.compat.agents import own_obs, own_space, pad_actions
+from marl_envs.compat.baselines import BaselinesVecEnv
+from marl_envs.compat.legacy_spaces import to_old_gym
+from marl_envs.compat.view import require_batch
+from marl_envs.env import Env
+
+Indices = int | Iterable[int] | None
+
+
+def to_vec_multi_env(envs: Env, *, old_gym: bool = False) -> "VecMultiEnv":
+    """Give a batch whose observations, actions and rewards are indexed by agent first.
+
+    Args:
+        envs: A batch that resets automatically.
+        old_gym: Give the spaces of the ``gym`` package, which stable-baselines 2 checks for.
+    """
+    require_batch(envs, "to_vec_multi_env", autoreset=True)
+    return VecMultiEnv(envs, old_gym)
+
+
+def getattr_unwrapped(env: Any, attr: str) -> Any:
+    """Read an attribute from the outermost layer that has it, down to the simulator.
+
+    The layers are views, wrappers and the simulator's own wrappers. Of a batch's simulators, the
+    first answers.
+    """
+    layer = env
+    while not hasattr(layer, attr):
+        inner = next((vars(layer)[k] for k in ("venv", "env") if k in vars(layer)), None)
+        if isinstance(layer, Env) and not isinstance(inner, Env):
+            return layer.get_attr(attr, [0])[0] if layer.batch_shape else layer.get_attr(attr)
+        if inner is None or inner is layer:
+            return get_attribute(layer, attr)
+        layer = inner
+    return getattr(layer, attr)
+
+
+class VecMultiEnv(BaselinesVecEnv):
+    """Has ``Tuple`` spaces with each agent's own, and ``num_agents``. Nothing is padded."""
+
+    seed_stride = 1
+
+    def __init__(self, envs: Env, old_gym: bool) -> None:
+        super().__init__(envs)
+        spec, agents = envs.spec, range(self.num_agents)
+        observed = [own_space(spec, i, may_be_absent=self.num_agents > 1) for i in agents]
+        both = [spaces.Tuple(observed), spaces.Tuple(spec.action_spaces)]
+        self.observation_space, self.action_space = map(to_old_gym, both) if old_gym else both
+
+    def reset(self) -> tuple[Arrays, ...]:
+        """Begin new episodes, and give an ``(E, ...)`` observation for each agent."""
+        return self._by_agent(self._begin().obs)
+
+    def step(self, actions: Sequence[Any]) -> tuple[Any, ...]:
+        """Apply each agent's ``(E, ...)``, and give ``obs, rewards (N, E), dones (E,), infos``."""
+        if len(actions) != self.num_agents:
+            raise ValueError(
+                f"got {len(actions)} entries for {self.num_agents} agents; "
+                "actions are indexed by agent first, and then by environment"
+            )
+        padded = pad_actions(self.env.spec, dict(enumerate(actions)), self.env.batch_shape)
+        step = self.env.step(padded)
+        infos = list(step.final.info)
+        for env_id in np.flatnonzero(step.done).tolist():
+            infos[env_id] = infos[env_id] | {
+                "terminal_observation": self._by_agent(take_rows(step.final.obs, env_id)),
+                "TimeLimit.truncated": bool(step.team_truncated[env_id]),
+            }
+        return self._by_agent(step.obs), step.reward.T.copy(), step.done.copy(), infos
+
+    def getattr_unwrapped(self, attr: str) -> Any:
+        """Read an attribute of this view, a wrapper under it, or the first simulator."""
+        return getattr_unwrapped(self, attr)
+
+    def get_attr(self, attr_name: str, indices: Indices = None) -> Any:
+        """Read an attribute of each simulator."""
+        return self.env.get_attr(attr_name, _ids(indices))
+
+    def set_attr(self, attr_name: str, value: Any, indices: Indices = None) -> None:
+        """Set an attribute of each simulator."""
+        self.env.set_attr(attr_name, value, _ids(indices))
+
+    def env_method(self, name: str, /, *args: Any, indices: Indices = None, **kwargs: Any) -> Any:
+        """Call a method of each simulator."""
+        return self.env.call(name, *args, env_ids=_ids(indices), **kwargs)
+
+    def get_images(self) -> Any:
+        """Give each simulator's picture."""
+        return self.env.render()
+
+    def _by_agent(self, obs: Arrays) -> tuple[Arrays, ...]:
+        return tuple(own_obs(self.env.spec, obs, agent) for agent in range(self.num_agents))
+
+
+def _ids(indices: Indices) -> list[int] | None:
+    if indices is None:
+        return None
+    return list(indices) if isinstance(indices, Iterable) else [indices]
