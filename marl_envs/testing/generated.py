@@ -1,10 +1,10 @@
 """Made-up games for any spec, in which everything depends on the seed and on every action."""
 
 import zlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from copy import deepcopy
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from gymnasium import spaces
@@ -14,6 +14,8 @@ from marl_envs.adapting.row import Row
 from marl_envs.env import ResetOptions
 from marl_envs.spaces.leaves import Space, assemble, find_leaves
 from marl_envs.spec import Spec
+
+_Sampler: TypeAlias = Callable[[np.random.Generator], Any]
 
 
 @dataclass(frozen=True)
@@ -72,6 +74,10 @@ class Game:
         self._rng = np.random.default_rng()
         self._coming: list[int] = []
         self._length = 0
+        spec = blueprint.spec
+        self._draw_obs = list(map(_sampler, spec.observation_spaces))
+        self._draw_state = isinstance(spec.state_space, spaces.Space) and _sampler(spec.state_space)
+        self._heads = [_head_sizes(own) if blueprint.masks else [] for own in spec.action_spaces]
 
     def reset(self, seed: int | None = None, options: ResetOptions = None) -> Moment:
         """Begin an episode. Any options show in its first info."""
@@ -107,13 +113,13 @@ class Game:
         return self._show(moment)
 
     def _show(self, moment: Moment) -> Moment:
-        rules, spec = self.blueprint, self.blueprint.spec
+        rules = self.blueprint
         for agent in self.playing:
-            moment.obs[agent] = _sample(spec.observation_spaces[agent], self._rng)
-            if rules.masks and (heads := _head_sizes(spec.action_spaces[agent])):
+            moment.obs[agent] = self._draw_obs[agent](self._rng)
+            if heads := self._heads[agent]:
                 moment.masks[agent] = np.concatenate([self._mask(size) for size in heads])
-        if isinstance(spec.state_space, spaces.Space):
-            moment.state = _sample(spec.state_space, self._rng)
+        if self._draw_state:
+            moment.state = self._draw_state(self._rng)
         if rules.infos and self._chance(0.7):
             moment.info |= {"elapsed": self.elapsed, "luck": self._rng.random()}
         self.movers = self.playing = [agent for agent in self.playing if agent not in moment.left]
@@ -171,23 +177,25 @@ class GeneratedEnv(Adapter):
             row.end()
 
 
-def _sample(space: Space, rng: np.random.Generator) -> Any:
+def _sampler(space: Space) -> _Sampler:
     # A space's own sample draws from a generator that all its users share.
-    def draw(leaf: Any) -> Any:
-        if isinstance(leaf, spaces.Discrete):
-            return int(leaf.start + rng.integers(leaf.n))
-        if isinstance(leaf, spaces.MultiDiscrete):
-            return leaf.start + rng.integers(leaf.nvec)
-        if isinstance(leaf, spaces.MultiBinary):
-            return rng.integers(2, size=leaf.shape, dtype=np.int8)
-        low, high = (np.nan_to_num(b, posinf=0, neginf=0) for b in (leaf.low, leaf.high))
-        low = np.where(np.isfinite(leaf.low), low, high - 4.0)
-        high = np.where(np.isfinite(leaf.high), high, low + 8.0)
-        value = np.asarray(rng.uniform(low, high))
-        return np.asarray(value if leaf.dtype.kind == "f" else value.round(), leaf.dtype)
+    draws = {
+        leaf.path: _leaf_sampler(leaf.space) for leaf in find_leaves(space, "a space").values()
+    }
+    return lambda rng: assemble(space, {path: draw(rng) for path, draw in draws.items()})
 
-    found = find_leaves(space, "the space").values()
-    return assemble(space, {leaf.path: draw(leaf.space) for leaf in found})
+
+def _leaf_sampler(leaf: Any) -> _Sampler:
+    if isinstance(leaf, spaces.Discrete):
+        return lambda rng: int(leaf.start + rng.integers(leaf.n))
+    if isinstance(leaf, spaces.MultiDiscrete):
+        return lambda rng: leaf.start + rng.integers(leaf.nvec)
+    if isinstance(leaf, spaces.MultiBinary):
+        return lambda rng: rng.integers(2, size=leaf.shape, dtype=np.int8)
+    low = np.where(np.isfinite(leaf.low), leaf.low, np.minimum(leaf.high, 0) - 4.0)
+    width = np.where(np.isfinite(leaf.high), leaf.high - low.astype(float), 8.0)
+    fit = np.asarray if leaf.dtype.kind == "f" else np.rint
+    return lambda rng: np.asarray(fit(low + width * rng.random(leaf.shape)), leaf.dtype)
 
 
 def _head_sizes(space: Space) -> list[int]:

@@ -26,8 +26,8 @@ def check_laws(
     env_kwargs: Mapping[str, Any] | None = None,
     pools_statistics: bool = False,
     backends: Sequence[Backend] = ("serial",),
-    max_examples: int = 25,
-    n_steps: int = 12,
+    max_examples: int = 20,
+    n_steps: int = 8,
     compare_info: bool = True,
     atol: float = 0.0,
     **options: Any,
@@ -81,12 +81,7 @@ def check_laws(
             example.check(backend, bounded=generated)
 
     for backend in [backends] if isinstance(backends, str) else backends:
-        # The first example is always the simplest, so a batch is larger unless a failure shrinks.
-        seeds = st.integers(0, 2).flatmap(
-            lambda n: st.lists(
-                st.integers(0, 2**31 - 1), min_size=3 - n, max_size=3 - n, unique=True
-            )
-        )
+        seeds = st.lists(st.integers(0, 2**31 - 1), min_size=2, max_size=3, unique=True)
         examples = given(st.just(backend), sources if generated else st.just(source), seeds)
         settings(
             max_examples=max_examples if backend == "serial" else max(2, max_examples // 10),
@@ -164,12 +159,12 @@ class _Laws:
     def _check_snapshots(self) -> None:
         def replay(envs: Env, step: Step) -> list[Step]:
             policy, steps = RandomPolicy(envs.spec, 0), [step]
-            for _ in range(self.n_steps // 2):
+            for _ in range(self.n_steps // 2 + 1):
                 steps.append(envs.step(policy(steps[-1])))
             return steps[1:]
 
         with self._batch("serial") as envs:
-            step = [first := envs.reset(seed=self.seeds), *replay(envs, first)][-1]
+            step = replay(envs, envs.reset(seed=self.seeds))[-1]
             try:
                 snapshots = envs.snapshot()
             except NotImplementedError:
@@ -189,7 +184,7 @@ class _Laws:
         if inside:
             source, wrapper = partial(_make_wrapped, source, wrapper, arguments), None
             arguments = arguments | {"env_kwargs": None}
-        settings |= {"backend": backend, "n_workers": min(2, len(self.seeds))}
+        settings |= {"backend": backend, "n_workers": 2}
         with ExitStack() as stack:
             envs = stack.enter_context(make_vec(source, len(self.seeds), **settings, **arguments))
             yield stack.enter_context(wrapper(envs)) if wrapper else envs

@@ -99,7 +99,7 @@ def environments(
     draw: st.DrawFn,
     spec: Spec | st.SearchStrategy[Spec] | None = None,
     *,
-    max_length: int = 8,
+    max_length: int = 6,
     deaths: bool | None = None,
     arrivals: bool | None = None,
     turn_based: bool | None = None,

@@ -1,0 +1,39 @@
+"""What `check_env` has found: errors, which raise, and doubts, which are listed."""
+
+from collections.abc import Sequence
+from typing import Any
+
+
+class CheckError(AssertionError):
+    """An environment breaks the contract. The message lists the errors, and any doubts."""
+
+    def __init__(self, errors: Sequence[str], doubts: Sequence[str] = ()) -> None:
+        self.errors, self.doubts = list(errors), list(doubts)
+        super().__init__("\n".join(label_findings(errors, doubts)))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return CheckError, (self.errors, self.doubts)
+
+
+class Findings:
+    """Errors and doubts, with one doubt of each kind however many steps show it."""
+
+    def __init__(self) -> None:
+        self.errors: list[str] = []
+        self._doubts: dict[str, str] = {}
+
+    def doubt(self, kind: str, text: str) -> None:
+        """Note something that may be meant, or harmless."""
+        self._doubts.setdefault(kind, text)
+
+    def settle(self) -> list[str]:
+        """Raise if there is an error, and else give the doubts."""
+        doubts = list(self._doubts.values())
+        if self.errors:
+            raise CheckError(self.errors, doubts)
+        return doubts
+
+
+def label_findings(errors: Sequence[str], doubts: Sequence[str]) -> list[str]:
+    """Give one entry for each finding, which begins with its kind."""
+    return [*(f"error: {text}" for text in errors), *(f"doubt: {text}" for text in doubts)]
