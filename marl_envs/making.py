@@ -78,6 +78,7 @@ def make_vec(
     copy: bool = True,
     timeout: float | None = None,
     max_restarts: int = 0,
+    ray_options: Mapping[str, Any] | None = None,
     check_masks: bool = True,
     state: StateChoice = "auto",
     shared_reward: bool | None = None,
@@ -96,6 +97,7 @@ def make_vec(
         copy: Give the caller its own arrays; else read-only views, valid until the next call.
         timeout: Seconds that a call after construction may take.
         max_restarts: How many failures to survive, by rebuilding what failed.
+        ray_options: Options for each Ray actor, such as ``num_cpus`` and ``resources``.
         check_masks: As in `make`.
         state: As in `make`.
         shared_reward: As in `make`.
@@ -115,7 +117,7 @@ def make_vec(
     factories = [_bind(one, dict(env_kwargs or {})) for one in sources]
     batched = not listed and _is_batched(factories[0])
     count = len(sources) if n_envs is None else n_envs
-    plan = Plan(count, backend, n_workers, timeout, max_restarts, batched_simulator=batched)
+    plan = Plan(count, backend, n_workers, timeout, max_restarts, batched, ray_options)
     what = "the factory or its env_kwargs"
     parcels = [Parcel(factory, what, travels=not plan.in_process) for factory in factories]
     if batched:

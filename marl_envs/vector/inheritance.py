@@ -3,7 +3,9 @@
 import contextlib
 import os
 import pickle
+import sys
 import warnings
+from typing import NamedTuple
 
 import cloudpickle
 import gymnasium
@@ -18,12 +20,24 @@ _THREAD_COUNTS = (
 )
 
 
-def worker_variables() -> dict[str, str]:
-    """Give the environment variables that a worker has in place of its parent's."""
-    threads = os.environ.get("MARL_ENVS_WORKER_THREADS", "1")
-    hash_seed = os.environ.get("PYTHONHASHSEED", "random")
-    variables = dict.fromkeys(_THREAD_COUNTS, threads)
-    return variables | {"PYTHONHASHSEED": hash_seed if hash_seed.isdigit() else "0"}
+class Heritage(NamedTuple):
+    """The program as it was when it made a batch. A worker's replacement starts from it too."""
+
+    variables: dict[str, str]
+    overrides: dict[str, str]
+    """The environment variables that a worker has in place of its parent's."""
+    path: list[str]
+    folder: str
+    registrations: list[bytes]
+
+    @classmethod
+    def of_this_process(cls) -> "Heritage":
+        """Record the present state."""
+        overrides = dict.fromkeys(_THREAD_COUNTS, os.environ.get("MARL_ENVS_WORKER_THREADS", "1"))
+        hash_seed = os.environ.get("PYTHONHASHSEED", "random")
+        overrides["PYTHONHASHSEED"] = hash_seed if hash_seed.isdigit() else "0"
+        path = [str(folder) or os.getcwd() for folder in sys.path]
+        return cls(dict(os.environ), overrides, path, os.getcwd(), _pack_registrations())
 
 
 class _LateEntryPoint:
@@ -36,7 +50,7 @@ class _LateEntryPoint:
         return pickle.loads(self._pickled)(**kwargs)
 
 
-def pack_registrations() -> list[bytes]:
+def _pack_registrations() -> list[bytes]:
     """Pickle each entry of Gymnasium's registry, leaving out any that cannot travel."""
     packed = []
     for entry in gymnasium.registry.values():

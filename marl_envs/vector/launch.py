@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Literal, TypeAlias
@@ -13,9 +13,11 @@ from marl_envs.adapting.members import AdapterMember, Member
 from marl_envs.adapting.options import Options
 from marl_envs.limits import MAX_ENVS, MAX_WORKERS
 from marl_envs.vector.batched_host import BatchedHost
+from marl_envs.vector.cluster.transport import RayTransport, count_places
 from marl_envs.vector.crew import Crew
 from marl_envs.vector.env_host import EnvHost
 from marl_envs.vector.host import Host
+from marl_envs.vector.inheritance import Heritage
 from marl_envs.vector.pool import Pool
 from marl_envs.vector.process.transport import ProcessTransport
 from marl_envs.vector.serial import SerialTransport
@@ -39,6 +41,7 @@ class Plan:
     timeout: float | None = None
     max_restarts: int = 0
     batched_simulator: bool = False
+    ray_options: Mapping[str, Any] | None = None
 
     def __post_init__(self) -> None:
         require_count("n_envs", self.n_envs, 1, MAX_ENVS)
@@ -49,6 +52,8 @@ class Plan:
             raise ValueError(
                 f"backend must be 'auto', 'serial', 'process' or 'ray', got {self.backend!r}"
             )
+        if self.ray_options is not None and self.backend != "ray":
+            raise ValueError("ray_options need backend='ray'")
         if self.timeout is not None and not self.timeout > 0:
             raise ValueError(f"timeout must be a positive number of seconds, got {self.timeout!r}")
         if self.timeout is not None and self.backend == "serial":
@@ -70,8 +75,13 @@ class Plan:
         transport: Transport
         if self.in_process:
             n_workers, transport = 1, SerialTransport(swaps_generators=not self.batched_simulator)
+        elif self.backend == "ray":
+            options = self.ray_options or {}
+            asked = self.n_workers and n_workers
+            n_workers = min(count_places(options, asked), self.n_envs, MAX_WORKERS)
+            transport = RayTransport(options)
         else:
-            transport = ProcessTransport(n_workers)
+            transport = ProcessTransport(n_workers, Heritage.of_this_process())
         return Crew(
             transport,
             host_for,

@@ -175,12 +175,13 @@ class Pool(Env):
             recovery.reset(new, [None] * len(new), [recovery.options[i] for i in new])
             self._status[new] = READY
         self._status[ids] = UNSTARTED
-        recovery.reach(env_ids, [("load", saved) for saved, _, _ in states])
-        self._buffers.clear_transition(ids)
-        for env_id, (_, scene, status) in zip(env_ids, states, strict=True):
+        for env_id, (_, scene, _) in zip(env_ids, states, strict=True):
             for array, kept in zip(self._buffers.scene, scene, strict=True):
                 array[env_id] = kept
-            self._status[env_id], self._buffers.done[env_id] = status, status == ENDED
+        recovery.reach(env_ids, [("load", saved) for saved, _, _ in states])
+        self._status[ids] = [status for _, _, status in states]
+        self._buffers.clear_transition(ids)
+        self._buffers.done[ids] = self._status[ids] == ENDED
         recovery.keep(ids)
         return self._buffers.read(ids, [{} for _ in ids], copy=self._copy)
 

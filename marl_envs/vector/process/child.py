@@ -7,8 +7,10 @@ import signal
 import socket
 import subprocess
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
+
+from marl_envs.vector.inheritance import Heritage
 
 _GUARDIAN = str(Path(__file__).with_name("guardian.py"))
 _KILL_SECONDS = 2.0
@@ -17,9 +19,7 @@ _KILL_SECONDS = 2.0
 class Child:
     """A worker under its guardian. Nothing here blocks without a bound."""
 
-    def __init__(
-        self, shared_fds: Sequence[int], variables: Mapping[str, str], path: Sequence[str], cwd: str
-    ) -> None:
+    def __init__(self, shared_fds: Sequence[int], heritage: Heritage) -> None:
         self.inbox, self.outbox = bytearray(), bytearray()
         self.socket, far_end = socket.socketpair()
         self.socket.setblocking(False)
@@ -29,11 +29,11 @@ class Child:
             far_end.setblocking(True)
             own_fds = (exit_end, far_end.fileno())
             self._guardian = subprocess.Popen(
-                [sys.executable, _GUARDIAN, *map(str, (os.getpid(), *own_fds)), *path],
+                [sys.executable, _GUARDIAN, *map(str, (os.getpid(), *own_fds)), *heritage.path],
                 stdin=subprocess.DEVNULL,
                 pass_fds=(*own_fds, *shared_fds),
-                env=variables,
-                cwd=cwd,
+                env=heritage.variables | heritage.overrides,
+                cwd=heritage.folder,
                 start_new_session=True,
             )
 

@@ -4,7 +4,6 @@ import mmap
 import os
 import pickle
 import select
-import sys
 import time
 from collections.abc import Callable
 from functools import partial
@@ -12,7 +11,7 @@ from functools import partial
 from marl_envs.spec import Spec
 from marl_envs.vector.buffers import Buffers, batch_bytes
 from marl_envs.vector.host import IDLE, Host
-from marl_envs.vector.inheritance import pack_registrations, worker_variables
+from marl_envs.vector.inheritance import Heritage
 from marl_envs.vector.messages import NOTHING, Death, Report, Request
 from marl_envs.vector.process.child import Child
 from marl_envs.vector.process.frames import pack, pack_request, take_frames
@@ -27,14 +26,12 @@ _STOP_SECONDS = 0.5
 class ProcessTransport(Transport):
     """Workers that start from a new interpreter, and never run the user's script."""
 
-    def __init__(self, n_workers: int) -> None:
+    def __init__(self, n_workers: int, heritage: Heritage) -> None:
         if os.name != "posix":
             raise NotImplementedError(
                 "the process backend needs Linux or macOS; on Windows use WSL or backend='serial'"
             )
-        # A replacement starts as the first worker did, whatever the program has changed since.
-        self._launch = os.environ | worker_variables(), list(map(str, sys.path)), os.getcwd()
-        self._registrations = pack_registrations()
+        self._heritage = heritage
         self._arrays, self._marker_file = SharedFile(), SharedFile()
         self._marker_file.reserve(markers_bytes(n_workers))
         self._markers = mmap.mmap(self._marker_file.fd, 0)
@@ -45,12 +42,13 @@ class ProcessTransport(Transport):
     def start(self, worker: int, block: range, make_host: Callable[[], Host]) -> None:
         marker = marker_in(self._markers, worker)
         marker[0], marker[1] = IDLE, 0
-        child = Child((self._arrays.fd, self._marker_file.fd), *self._launch)
+        child = Child((self._arrays.fd, self._marker_file.fd), self._heritage)
         self._children[worker] = child
         for fd in (child.socket.fileno(), child.exit_fd):
             self._worker_of[fd] = worker
             self._poller.register(fd, select.POLLIN)
-        self._send(child, pack((worker, self._marker_file.fd, self._registrations, make_host)))
+        registrations = self._heritage.registrations
+        self._send(child, pack((worker, self._marker_file.fd, registrations, make_host)))
 
     def post(self, worker: int, request: Request) -> None:
         self._send(self._children[worker], pack_request(request))

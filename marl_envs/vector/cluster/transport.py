@@ -1,0 +1,145 @@
+"""The Ray backend's transport: arrays travel with the messages instead of being shared."""
+
+import contextlib
+import time
+from collections import deque
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+from marl_envs.arrays import take_rows
+from marl_envs.families import require
+from marl_envs.spec import Spec
+from marl_envs.vector.buffers import Buffers
+from marl_envs.vector.cluster.actor import Actor, News
+from marl_envs.vector.host import Host
+from marl_envs.vector.inheritance import Heritage
+from marl_envs.vector.messages import Death, Report, Request
+from marl_envs.vector.process.transport import CLOSE_SECONDS
+from marl_envs.vector.transport import Transport
+
+_PLACEMENT_SECONDS = 300
+"""How long an actor may wait for a node, which an autoscaler may have to start."""
+
+
+@dataclass
+class _Link:
+    actor: Any
+    placed_by: float | None
+    calls: deque[Any] = field(default_factory=deque)
+    owed: deque[Request] = field(default_factory=deque)
+    running: tuple[int, bool] | None = None
+
+
+def _joined_ray() -> Any:
+    """Give the ray module. Nearly any call to it would start a cluster if there were none."""
+    require("ray", "pip install ray")
+    import ray
+
+    if not ray.is_initialized():
+        raise RuntimeError(
+            "backend='ray' joins a cluster and never starts one; "
+            "call ray.init(address=...) first, and keep it up until the batch is closed"
+        )
+    return ray
+
+
+def count_places(ray_options: Mapping[str, Any], n_workers: int | None) -> int:
+    """Give the number of actors: as asked if the cluster can hold them, else as many as fit."""
+    resources = _joined_ray().cluster_resources()
+    needs = {"CPU": ray_options.get("num_cpus"), "GPU": ray_options.get("num_gpus")}
+    needs |= {"memory": ray_options.get("memory"), **ray_options.get("resources", {})}
+    fit = {name: int(resources.get(name, 0) / need + 1e-9) for name, need in needs.items() if need}
+    for name, count in fit.items():
+        if count < (n_workers or 1):
+            raise ValueError(
+                f"{n_workers or 1} workers need {needs[name]} {name} each, but the cluster has "
+                f"{resources.get(name, 0):g} in all; lower n_workers or change ray_options"
+            )
+    return n_workers or min({"CPU": max(1, int(resources.get("CPU", 0))), **fit}.values())
+
+
+class RayTransport(Transport):
+    """Actors spread over the cluster that the user has joined."""
+
+    def __init__(self, ray_options: Mapping[str, Any]) -> None:
+        options = {"scheduling_strategy": "SPREAD", **ray_options}
+        self._actor_class = _joined_ray().remote(Actor).options(**options)
+        self._heritage = Heritage.of_this_process()
+        self._links: dict[int, _Link] = {}
+
+    def start(self, worker: int, block: range, make_host: Callable[[], Host]) -> None:
+        _joined_ray()
+        actor = self._actor_class.remote(block, make_host, self._heritage)
+        self._links[worker] = _Link(actor, time.monotonic() + _PLACEMENT_SECONDS)
+
+    def post(self, worker: int, request: Request) -> None:
+        cargo = None
+        if request.method == "step":
+            cargo = take_rows(self._buffers.actions, list(request.env_ids))
+        elif request.method == "attach":
+            cargo = self._buffers.spec
+        elif request.name() == "restore":
+            cargo = [array[list(request.env_ids)] for array in self._buffers.scene]
+        link = self._links[worker]
+        _joined_ray()
+        link.calls.append(link.actor.exchange.remote(request, cargo))
+        link.owed.append(request)
+
+    def receive(self, timeout: float | None) -> list[tuple[int, Report | Death]]:
+        ray = _joined_ray()
+        firsts = {link.calls[0]: worker for worker, link in self._links.items() if link.calls}
+        ready, _ = ray.wait(list(firsts), timeout=1.0 if timeout is None else min(timeout, 1.0))
+        events: list[tuple[int, Report | Death]] = []
+        for call in ready:
+            worker = firsts[call]
+            link = self._links[worker]
+            link.calls.popleft()
+            try:
+                events += [(worker, event) for event in self._take(link, ray.get(call))]
+            except ray.exceptions.RayError as error:
+                events.append((worker, Death(f"was lost with its actor or node: {error}")))
+            if link.owed and not link.calls:
+                link.calls.append(link.actor.exchange.remote())
+        for worker, link in self._links.items():
+            if link.placed_by and time.monotonic() > link.placed_by:
+                cause = f"found no node with free resources in {_PLACEMENT_SECONDS} s"
+                events.append((worker, Death(cause)))
+        return events
+
+    def running(self, worker: int) -> tuple[int, bool] | None:
+        return self._links[worker].running
+
+    def stop(self, worker: int) -> None:
+        self._end([worker], stuck=True)
+
+    def allocate(self, spec: Spec, n_envs: int) -> Buffers:
+        self._buffers = Buffers(spec, n_envs)
+        return self._buffers
+
+    def opener(self, block: range) -> Callable[[], Buffers]:
+        return partial(Buffers, self._buffers.spec, len(block))
+
+    def close(self) -> None:
+        self._end(list(self._links), stuck=False)
+
+    def _take(self, link: _Link, news: News) -> list[Report | Death]:
+        link.running, link.placed_by = news.running, None
+        for event, written in news.events:
+            env_ids = list(link.owed.popleft().env_ids) if isinstance(event, Report) else []
+            if written:
+                buffers = self._buffers
+                arrays = buffers.transition + buffers.scene + buffers.final
+                for array, rows in zip(arrays, written, strict=False):
+                    array[env_ids] = rows
+        return [event for event, _ in news.events]
+
+    def _end(self, workers: list[int], *, stuck: bool) -> None:
+        actors = [self._links.pop(worker).actor for worker in workers]
+        with contextlib.suppress(Exception):  # The cluster may be gone, and the actors with it.
+            ray = _joined_ray()
+            calls = [actor.close.remote(stuck=stuck) for actor in actors]
+            ray.wait(calls, num_returns=len(calls), timeout=2 if stuck else CLOSE_SECONDS + 3)
+            for actor in actors:
+                ray.kill(actor)
