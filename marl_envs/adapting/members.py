@@ -103,6 +103,8 @@ class AdapterMember(Member):
         return self.get_attr(name)(*args, **kwargs)
 
     def get_attr(self, name: str) -> Any:
+        if name in getattr(self._adapter, "overrides", ()):
+            return getattr(self._adapter, name)
         try:
             return get_attribute(self._adapter.simulator, name)
         except AttributeError:

@@ -8,11 +8,18 @@ from collections.abc import Sequence
 from importlib.metadata import version
 from typing import NoReturn
 
-from marl_envs.cli import bench, info, listing, run
+from marl_envs.cli import bench, check, info, listing, plot, run
 
 __all__ = ["main"]
 
-_COMMANDS = {"list": listing, "info": info, "run": run, "bench": bench}
+_COMMANDS = {
+    "list": listing,
+    "info": info,
+    "run": run,
+    "bench": bench,
+    "check": check,
+    "plot": plot,
+}
 
 
 class _Parser(argparse.ArgumentParser):

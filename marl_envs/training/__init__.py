@@ -1,6 +1,24 @@
 """What a trainer does around a batch: collect episodes, evaluate, and play populations."""
 
 from marl_envs.training.episodes import Episodes, collect_episodes
+from marl_envs.training.evaluation import Ending, Evaluation, evaluate
 from marl_envs.training.policies import Policy, RandomPolicy
+from marl_envs.training.population import Population
+from marl_envs.training.results import Results
+from marl_envs.training.self_play import SelfPlay, cross_play
+from marl_envs.training.transitions import Transitions
 
-__all__ = ["Episodes", "Policy", "RandomPolicy", "collect_episodes"]
+__all__ = [
+    "Ending",
+    "Episodes",
+    "Evaluation",
+    "Policy",
+    "Population",
+    "RandomPolicy",
+    "Results",
+    "SelfPlay",
+    "Transitions",
+    "collect_episodes",
+    "cross_play",
+    "evaluate",
+]

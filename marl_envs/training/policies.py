@@ -11,7 +11,11 @@ from marl_envs.spec import Spec
 from marl_envs.step import Step
 
 Policy: TypeAlias = Callable[[Step], Any]
-"""Any callable from a step to the actions for it."""
+"""Any callable from a step to the actions for it.
+
+It sees every row each time. One with recurrent state clears it where ``step.done``, and advances it
+only where ``step.acting``.
+"""
 
 
 class RandomPolicy:

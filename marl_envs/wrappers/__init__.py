@@ -8,6 +8,7 @@ from marl_envs.wrappers.last_action import LastAction
 from marl_envs.wrappers.monitor import Monitor
 from marl_envs.wrappers.normalize_obs import NormalizeObs
 from marl_envs.wrappers.normalize_reward import NormalizeReward
+from marl_envs.wrappers.opponents import Opponents
 from marl_envs.wrappers.record_video import RecordVideo
 from marl_envs.wrappers.share_reward import ShareReward
 from marl_envs.wrappers.time_limit import TimeLimit
@@ -20,6 +21,7 @@ __all__ = [
     "Monitor",
     "NormalizeObs",
     "NormalizeReward",
+    "Opponents",
     "RecordVideo",
     "ShareReward",
     "TimeLimit",
