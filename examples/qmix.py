@@ -1,0 +1,237 @@
+"""QMIX (Rashid et al., 2018) with recurrent agents and action masks; --vdn mixes by a plain sum.
+
+    python examples/qmix.py --env games/two_step --steps 20000 --seed 0
+
+The last line printed is JSON. In a clone of marl-envs, `pip install ".[torch]"` is all it needs.
+"""
+
+import argparse
+import copy
+import json
+import random
+import re
+from collections import deque
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+import torch
+from matplotlib.figure import Figure
+from torch import Tensor, nn
+from torch.nn.utils.rnn import pad_sequence
+from tqdm import tqdm
+
+import marl_envs as me
+from marl_envs.training import Episodes, Policy, collect_episodes
+from marl_envs.wrappers import AgentID, Flatten, LastAction
+
+Batch = dict[str, Tensor]
+
+
+def parse(argv: Sequence[str] | None = None) -> argparse.Namespace:
+    """Read the settings from a command line."""
+    parser = argparse.ArgumentParser(
+        description=__doc__.splitlines()[0], formatter_class=argparse.ArgumentDefaultsHelpFormatter
+    )
+    add = parser.add_argument
+    add("--env", default="games/two_step", help="an id with one discrete action for each agent")
+    add("--env-kwargs", type=json.loads, default={}, help="the simulator's arguments, as JSON")
+    add("--steps", type=int, default=20_000, help="environment steps to train for")
+    add("--seed", type=int, default=0, help="for the networks, exploration and environments")
+    add("--vdn", action="store_true", help="add the agents' values, with no mixing network")
+    add("--n-envs", type=int, default=8, help="episodes collected in a round")
+    add("--n-updates", type=int, default=2, help="gradient steps after each round")
+    add("--batch-size", type=int, default=32, help="episodes in a gradient step")
+    add("--buffer-size", type=int, default=5000, help="episodes kept for replay")
+    add("--anneal-steps", type=int, default=200_000, help="steps to take epsilon from 1 to 0.05")
+    add("--target-period", type=int, default=50, help="gradient steps between target copies")
+    add("--hidden", type=int, default=64, help="width of the agents' network")
+    add("--lr", type=float, default=1e-3, help="Adam's first step size, which falls to a tenth")
+    add("--gamma", type=float, default=0.99, help="discount")
+    add("--eval-episodes", type=int, default=200, help="greedy episodes behind eval_return")
+    add("--threads", type=int, default=1, help="torch threads")
+    add("--out", type=Path, default="runs", help="folder for the learning curve and the weights")
+    args = parser.parse_args(argv)
+    for name, value in vars(args).items():
+        if type(value) is int and name != "seed" and value < 1:
+            parser.error(f"--{name.replace('_', '-')} must be at least 1, got {value}")
+    return args
+
+
+class Agent(nn.Module):
+    """The action values of one agent, from its own history. All agents share the weights."""
+
+    def __init__(self, n_inputs: int, n_actions: int, width: int) -> None:
+        super().__init__()
+        self.encoder = nn.Sequential(nn.Linear(n_inputs, width), nn.ReLU())
+        self.memory = nn.GRU(width, width)
+        self.head = nn.Linear(width, n_actions)
+        nn.init.normal_(self.head.weight, std=1e-3)
+        nn.init.zeros_(self.head.bias)
+
+    def forward(self, obs: Tensor, hidden: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        """Turn ``(T, E, N, O)`` observations into ``(T, E, N, A)`` values and a new memory."""
+        features, hidden = self.memory(self.encoder(obs).flatten(1, 2), hidden)
+        return self.head(features).unflatten(1, obs.shape[1:3]), hidden
+
+
+class Mixer(nn.Module):
+    """The team's value: a function of the state that rises with every agent's value."""
+
+    def __init__(self, n_agents: int, state_size: int, width: int = 32) -> None:
+        super().__init__()
+
+        def from_state(n_outputs: int) -> nn.Module:
+            return nn.Sequential(nn.Linear(state_size, 64), nn.ReLU(), nn.Linear(64, n_outputs))
+
+        self.weights_in, self.bias_in = from_state(n_agents * width), nn.Linear(state_size, width)
+        self.weights_out, self.bias_out = from_state(width), from_state(1)
+        # Values start near zero. From a high start, a team learns to avoid whatever ends an
+        # episode, its goal included, and a time limit's bootstrap keeps that belief alive.
+        for parameter in (*self.bias_in.parameters(), *self.bias_out[-1].parameters()):
+            nn.init.zeros_(parameter)
+
+    def forward(self, values: Tensor, state: Tensor) -> Tensor:
+        """Mix ``(..., N)`` values into ``(...)``."""
+        weights = self.weights_in(state).abs().unflatten(-1, (values.shape[-1], -1))
+        mixed = nn.functional.elu((values[..., None] * weights).sum(-2) + self.bias_in(state))
+        return (mixed * self.weights_out(state).abs()).sum(-1) + self.bias_out(state)[..., 0]
+
+
+class Team(nn.Module):
+    """The agents and their mixer."""
+
+    def __init__(self, spec: me.Spec, width: int, *, vdn: bool) -> None:
+        super().__init__()
+        self.agent = Agent(spec.obs_shape[0], spec.n_actions, width)
+        self.mixer = None if vdn else Mixer(spec.n_agents, spec.state_shape[0])
+
+    def mix(self, values: Tensor, actions: Tensor, state: Tensor) -> Tensor:
+        """Give the joint value of ``(..., N)`` actions, from ``(..., N, A)`` values."""
+        chosen = values.gather(-1, actions[..., None])[..., 0]
+        return chosen.sum(-1) if self.mixer is None else self.mixer(chosen, state)
+
+    def policy(self, epsilon: float = 0.0) -> Policy:
+        """Give an epsilon-greedy policy with an empty memory, for one `collect_episodes`."""
+        hidden = None
+
+        @torch.no_grad()
+        def act(step: me.Step) -> Tensor:
+            nonlocal hidden
+            values, hidden = self.agent(torch.from_numpy(step.obs).float()[None], hidden)
+            explore = torch.rand(*step.alive.shape, 1) < epsilon
+            scores = torch.where(explore, torch.rand_like(values[0]), values[0])
+            return best_legal(scores, torch.from_numpy(step.avail_actions))
+
+        return act
+
+
+def best_legal(values: Tensor, avail_actions: Tensor) -> Tensor:
+    """Give each agent's best action among those that its mask allows."""
+    return values.masked_fill(~avail_actions, -torch.inf).argmax(-1)
+
+
+def split(episodes: Episodes) -> Iterator[Batch]:
+    """Give each episode without its padding, which would waste the buffer's memory."""
+    extra_rows = {"obs": 1, "state": 1, "avail_actions": 1}
+    for row, length in enumerate(episodes.length):
+        if length:  # An episode may be aborted on its first step.
+            yield {
+                name: torch.tensor(getattr(episodes, name)[row, : length + extra_rows.get(name, 0)])
+                for name in (*extra_rows, "actions", "team_reward", "terminated", "filled")
+            }
+
+
+def td_loss(team: Team, target: Team, episodes: list[Batch], gamma: float) -> Tensor:
+    """Give the mean squared double-Q error of the team's value over some episodes."""
+    batch = {name: pad_sequence([one[name] for one in episodes]) for name in episodes[0]}
+    obs, state = batch["obs"].float(), batch["state"].float()  # (T + 1, batch, ...)
+    values, _ = team.agent(obs)
+    with torch.no_grad():
+        best = best_legal(values[1:], batch["avail_actions"][1:])
+        future = target.mix(target.agent(obs)[0][1:], best, state[1:])
+        # A time limit does not set `terminated`, so the last step bootstraps from the final scene.
+        wanted = batch["team_reward"] + gamma * future * ~batch["terminated"]
+    errors = team.mix(values[:-1], batch["actions"], state[:-1]) - wanted
+    return errors[batch["filled"]].square().mean()
+
+
+def greedy_returns(envs: me.Env, team: Team, n_episodes: int) -> np.ndarray:
+    """Give the mean agent's return in each of at least ``n_episodes`` greedy episodes."""
+    returns = []
+    while len(returns) < n_episodes:
+        episodes = collect_episodes(envs, team.policy())
+        returns.extend(episodes.reward[~episodes.aborted].sum(axis=1).mean(axis=1))
+    return np.array(returns)
+
+
+def make_envs(args: argparse.Namespace) -> me.Env:
+    """Give a batch whose observations are ``[obs, last action, agent id]``."""
+    envs = me.make_vec(args.env, args.n_envs, env_kwargs=args.env_kwargs, autoreset=False)
+    if envs.spec.action_shape != ():
+        envs.close()
+        raise SystemExit(
+            f"QMIX needs one discrete action for each agent, but {args.env} has "
+            f"{envs.spec.action_spaces[0]}; try examples/mappo.py"
+        )
+    return AgentID(LastAction(Flatten(envs, state=True)))
+
+
+def train(envs: me.Env, args: argparse.Namespace) -> tuple[Team, list[tuple[int, float]]]:
+    """Give a trained team and its curve: about 20 pairs of steps and greedy return."""
+    torch.set_num_threads(args.threads)
+    torch.manual_seed(args.seed)
+    rng = random.Random(args.seed)
+    envs.reset(seed=args.seed)
+    team = Team(envs.spec, args.hidden, vdn=args.vdn)
+    target = copy.deepcopy(team)
+    optimizer = torch.optim.Adam(team.parameters(), args.lr, foreach=True)
+    buffer: deque[Batch] = deque(maxlen=args.buffer_size)
+    curve, steps, n_updates = [], 0, 0
+
+    with tqdm(total=args.steps, unit="step", unit_scale=True) as bar:
+        while steps < args.steps:
+            epsilon = np.interp(steps, [0, args.anneal_steps], [1, 0.05])
+            optimizer.param_groups[0]["lr"] = args.lr * (1 - 0.9 * steps / args.steps)
+            episodes = collect_episodes(envs, team.policy(epsilon))
+            buffer.extend(split(episodes))
+            steps += int(episodes.length.sum())
+
+            for _ in range(args.n_updates if buffer else 0):
+                sample = rng.sample(buffer, min(args.batch_size, len(buffer)))
+                optimizer.zero_grad()
+                td_loss(team, target, sample, args.gamma).backward()
+                nn.utils.clip_grad_norm_(team.parameters(), 10, foreach=True)
+                optimizer.step()
+                n_updates += 1
+                if n_updates % args.target_period == 0:
+                    target.load_state_dict(team.state_dict())
+
+            if steps >= args.steps * min(len(curve) / 20, 1):
+                returns = greedy_returns(envs, team, args.eval_episodes // 10 or 1)
+                curve.append((steps, float(returns.mean())))
+                bar.set_postfix(greedy_return=curve[-1][1], refresh=False)
+            bar.update(min(steps, args.steps) - bar.n)
+    return team, curve
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    """Train, save the weights and the curve, and print the result."""
+    args = parse(argv)
+    name = re.sub(r"\W", "-", f"{'vdn' if args.vdn else 'qmix'}-{args.env}-{args.seed}")
+    with make_envs(args) as envs:
+        args.out.mkdir(parents=True, exist_ok=True)
+        team, curve = train(envs, args)
+        torch.save(team.state_dict(), args.out / f"{name}.pt")
+        returns = greedy_returns(envs, team, args.eval_episodes)
+
+    figure, picture = Figure(layout="constrained"), args.out / f"{name}.png"
+    axes = figure.add_subplot(title=name, xlabel="steps", ylabel="greedy return of one agent")
+    axes.plot(*zip(*curve, strict=True), marker=".")
+    figure.savefig(picture)
+    result = {"eval_return": float(returns.mean()), "steps": curve[-1][0], "curve": str(picture)}
+    print(json.dumps(result))
+
+
+if __name__ == "__main__":
+    main()
