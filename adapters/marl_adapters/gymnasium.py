@@ -18,6 +18,16 @@ from marl_envs.families import match_name, require
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
+# A module's name is not always its package's, so none is guessed.
+_INSTALL = {
+    "ale_py": "pip install ale-py",
+    # It pins an old Gymnasium, which it does not need.
+    "catanatron_gym": "pip install networkx && pip install --no-deps catanatron catanatron-gym",
+    "gymnasium_robotics": "pip install gymnasium-robotics",
+    "lbforaging": "pip install lbforaging",
+    "rware": "pip install rware",
+}
+
 
 class GymnasiumAdapter(Adapter):
     """Adapts a Gymnasium environment.
@@ -55,25 +65,39 @@ class GymnasiumAdapter(Adapter):
         self._observe(row, obs, info)
         row.write_reward(reward)
         if hasattr(terminated, "__len__") or hasattr(truncated, "__len__"):
-            self._end_agents(row, terminated, truncated)
+            end_agents(row, self.spec.n_agents, terminated, truncated)
         elif terminated or truncated:
-            row.end(truncated=not terminated or _hides_time_limit(self.simulator))
+            row.end(truncated=not terminated or hides_time_limit(self.simulator))
 
     def _observe(self, row: Row, obs: Any, info: dict[str, Any]) -> None:
         row.write_obs(obs if self._multi_agent else [obs])
-        row.write_info(info)
-        if not self._multi_agent:
-            row.write_mask_from_info(0, info)
-        elif "action_mask" in info and self.spec.n_actions:
-            row.write_masks(info["action_mask"])
+        write_info_and_masks(row, info, len(obs) if self._multi_agent else None)
 
-    def _end_agents(self, row: Row, *flags: Any) -> None:
-        terminated, truncated = (np.broadcast_to(own, self.spec.n_agents) for own in flags)
-        ended = np.logical_or(terminated, truncated)
-        for agent in np.flatnonzero(ended).tolist():
-            row.leave(agent, truncated=not terminated[agent])
-        if len(row.absent | row.leaving) == len(ended):
-            row.end()
+
+def write_info_and_masks(row: Row, info: Any, team_size: int | None) -> None:
+    """Write an info, and the masks that it holds for one player or for each of a team."""
+    row.write_info(info)
+    info = info or {}
+    if team_size is None:
+        row.write_mask_from_info(0, info)
+        return
+    keys = [key for key in ("action_mask", "valid_actions") if info.get(key) is not None]
+    for agent in range(team_size):
+        if agent not in row.absent:
+            row.write_mask_from_info(agent, {key: info[key][agent] for key in keys} if keys else {})
+
+
+def end_agents(row: Row, n_agents: int, terminated: Any, truncated: Any) -> None:
+    """Apply end flags, each one value for all or one for each agent."""
+    flags = [np.ravel(terminated), np.ravel(truncated)]
+    if wrong := [own.size for own in flags if own.size not in (1, n_agents)]:
+        raise ValueError(f"the simulator gave {wrong[0]} end flags for {n_agents} agents")
+    for own, is_truncation in zip(flags, (False, True), strict=True):
+        if np.count_nonzero(own):
+            for agent in np.flatnonzero(np.broadcast_to(own, n_agents)).tolist():
+                row.leave(agent, truncated=is_truncation)
+    if len(row.absent | row.leaving) == n_agents:
+        row.end()
 
 
 def find_episode_limit(simulator: Any) -> int | None:
@@ -85,7 +109,7 @@ def find_episode_limit(simulator: Any) -> int | None:
     return min((int(limit) for limit in limits if limit), default=None)
 
 
-def _hides_time_limit(simulator: Any) -> bool:
+def hides_time_limit(simulator: Any) -> bool:
     """Tell whether a termination that was just reported is really a time limit."""
     if comes_from(simulator, "lbforaging"):
         return bool(get_attribute(simulator, "field").any())  # There is food left.
@@ -96,7 +120,7 @@ def _find(name: str) -> Callable[..., Any]:
     module, _, bare = name.rpartition(":")
     if module:
         package = module.partition(".")[0]
-        require(package, f"pip install {package.replace('_', '-')}")
+        require(package, _INSTALL.get(package, "the command that its own documentation gives"))
         importlib.import_module(module)
     prefix = f"{module}:" if module else ""
     known = [prefix + registered for registered in gymnasium.registry]

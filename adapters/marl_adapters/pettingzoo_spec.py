@@ -8,6 +8,7 @@ from gymnasium import spaces
 
 from marl_adapters.gymnasium import find_episode_limit
 from marl_adapters.old_spaces import as_gymnasium
+from marl_adapters.signatures import find_attribute
 from marl_envs import Row, Spec
 from marl_envs.adapting.attributes import comes_from, get_attribute, layers
 from marl_envs.spec import widest_box
@@ -79,8 +80,8 @@ def _state_space(simulator: Any) -> Any:
     # mpe2's state is its observations joined, which it would compute a second time.
     if module in (None, "pettingzoo.utils.env") or _is_plain_mpe2(simulator, module):
         return "obs"
-    declared = _optional(simulator, "state_space")
-    if isinstance(declared := as_gymnasium(declared), spaces.Space):
+    declared = as_gymnasium(find_attribute(simulator, "state_space"))
+    if isinstance(declared, spaces.Space):
         return declared
     try:
         try:
@@ -125,12 +126,5 @@ def _space_around(value: Any) -> spaces.Space[Any]:
 def _max_cycles(simulator: Any) -> int | None:
     if any(type(layer).__name__.startswith("MultiEpisode") for layer in layers(simulator)):
         return None
-    limit = _optional(simulator, "max_cycles")
+    limit = find_attribute(simulator, "max_cycles")
     return int(limit) if limit and 0 < limit < np.inf else None
-
-
-def _optional(simulator: Any, name: str) -> Any:
-    try:
-        return get_attribute(simulator, name)
-    except AttributeError:
-        return None

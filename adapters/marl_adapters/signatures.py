@@ -1,7 +1,17 @@
-"""Calling simulators whose methods may or may not take a seed."""
+"""Using simulators that may or may not have an attribute, or take a seed."""
 
 import inspect
 from typing import Any
+
+from marl_envs.adapting.attributes import get_attribute, layers
+
+
+def find_attribute(simulator: Any, name: str) -> Any:
+    """Read an attribute through a simulator's wrappers, or give None if it has none."""
+    try:
+        return get_attribute(simulator, name)
+    except AttributeError:
+        return None
 
 
 def accepts(function: Any, name: str) -> bool:
@@ -20,10 +30,20 @@ def reset_loosely(simulator: Any, seed: int | None, options: dict[str, Any] | No
         kwargs = {"options": options} if accepts(simulator.reset, "options") else dict(options)
     if seed is not None:
         seeder = getattr(simulator, "seed", None)
-        if "seed" in inspect.signature(simulator.reset).parameters:
+        if _reset_names_seed(simulator):
             kwargs["seed"] = seed
         elif callable(seeder) and inspect.signature(seeder).parameters:  # SMAC's is a getter.
             seeder(seed)
         elif accepts(simulator.reset, "seed"):
             kwargs["seed"] = seed
     return simulator.reset(**kwargs)
+
+
+def _reset_names_seed(simulator: Any) -> bool:
+    """Tell whether a seed given to ``reset`` gets through any wrappers to one that asks for it."""
+    for layer in layers(simulator):
+        if not (hasattr(layer, "reset") and accepts(layer.reset, "seed")):
+            break
+        if "seed" in inspect.signature(layer.reset).parameters:
+            return True
+    return False
