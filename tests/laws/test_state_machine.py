@@ -1,0 +1,256 @@
+"""Any sequence of calls, right or wrong, does to a pool what it does to its models.
+
+The process pool is held to the serial pool, and both to the independent model of the contract.
+Which environments `recv` gives depends on timing, so no draw depends on it: a rule draws a seed,
+and chooses its rows with that.
+"""
+
+from copy import deepcopy
+
+import numpy as np
+import pytest
+from hypothesis import Phase, settings
+from hypothesis import strategies as st
+from hypothesis.stateful import (
+    RuleBasedStateMachine,
+    initialize,
+    precondition,
+    rule,
+    run_state_machine_as_test,
+)
+
+import marl_envs as me
+from marl_envs.arrays import leaves, map_arrays
+from marl_envs.step import SCENE, TRANSITION
+from marl_envs.testing.strategies import environments, specs
+from marl_envs.wrappers import AgentID, LastAction
+from tests.laws.model import Model, derived_seeds, rough_actions, row_of
+from tests.steps import assert_same_step
+
+RNGS = st.integers(0, 2**32).map(np.random.default_rng)
+COMPLAINTS = {"new": "reset", "ended": "reset", "pending": "recv", "closed": "closed"}
+
+
+class Calls(RuleBasedStateMachine):
+    def __init__(self, backend, *, wrapped, copy, autoreset):
+        super().__init__()
+        self.backend, self.wrapped, self.copy, self.autoreset = backend, wrapped, copy, autoreset
+        self.pools, self.returned, self.sent, self.saved = [], [], {}, None
+        self.n_calls = 0
+
+    @initialize(
+        blueprint=environments(specs(min_agents=2)),
+        n_envs=st.sampled_from([3, 4, 5, 2, 1]),
+        n_workers=st.sampled_from([2, 3, 1]),
+        started=st.sampled_from([True, True, False]),
+    )
+    def build(self, blueprint, n_envs, n_workers, started):
+        for pool in ({"backend": self.backend, "copy": self.copy}, {"backend": "serial"}):
+            envs = me.make_vec(
+                blueprint, n_envs, n_workers=n_workers, autoreset=self.autoreset, **pool
+            )
+            self.pools.append(AgentID(LastAction(envs)) if self.wrapped else envs)
+        self.envs, self.serial = self.pools
+        self.models = [Model(blueprint, features=self.wrapped) for _ in range(n_envs)]
+        self.status = ["new"] * n_envs
+        if started:
+            self.begin(None, 0, None)
+
+    def teardown(self):
+        for pool in self.pools:
+            pool.close()
+        for step, kept in self.returned:
+            assert_same_step(step, kept)
+
+    @rule(rng=RNGS, options=st.sampled_from([None, {"level": 1}, {"level": [2, 3]}]))
+    def reset(self, rng, options):
+        env_ids = self.choose(rng, "new", "ended", "ready")
+        ids = self.listed(env_ids)
+        # An environment's first reset is seeded, or its model could not follow.
+        listed = [None if self.status[i] != "new" and rng.random() < 0.5 else 7 + i for i in ids]
+        forms = [int(rng.integers(2**40)), listed]
+        if all(self.status[i] != "new" for i in ids):
+            forms.append(None)
+        seed = forms[rng.integers(len(forms))]
+        if not self.refused(ids, ("new", "ended", "ready"), self.envs.reset, env_ids=env_ids):
+            self.begin(env_ids, seed, options)
+
+    @rule(rng=RNGS)
+    def step(self, rng):
+        for _ in range(rng.integers(1, 4)):
+            env_ids = self.choose(rng, "ready")
+            ids = self.listed(env_ids)
+            actions = self.actions(ids, rng)
+            if not self.refused(ids, ("ready",), self.envs.step, actions, env_ids):
+                self.advance(ids, actions, self.envs.step(disguise(actions, rng), env_ids))
+
+    @rule(rng=RNGS)
+    def send(self, rng):
+        env_ids = self.choose(rng, "ready")
+        ids = self.listed(env_ids)
+        actions = self.actions(ids, rng)
+        if not self.refused(ids, ("ready",), self.envs.send, actions, env_ids):
+            given = deepcopy(actions)
+            self.envs.send(given, env_ids)
+            map_arrays(lambda array: array.fill(-5), given)  # The caller reuses its buffer.
+            for row, env_id in enumerate(ids):
+                self.sent[env_id], self.status[env_id] = row_of(actions, row), "pending"
+
+    @rule(n=st.sampled_from([1, None, 2, 3]))
+    def recv(self, n):
+        self.n_calls += 1
+        if not self.sent or (n or 0) > len(self.sent):
+            with pytest.raises((RuntimeError, ValueError), match=r"pending|closed"):
+                self.envs.recv(n)
+            return
+        env_ids, step = self.envs.recv(n)
+        ids = env_ids.tolist()
+        assert len(set(ids)) == len(ids) == (n or len(self.sent))
+        rows = [self.sent.pop(env_id) for env_id in ids]
+        self.advance(ids, map_arrays(lambda *own: np.stack(own), *rows), step)
+
+    @rule(rng=RNGS, method=st.sampled_from(["step", "send"]))
+    def bad_action(self, rng, method):
+        if ids := self.having("ready"):
+            actions = self.actions(ids, rng)
+            with pytest.raises(ValueError, match="action"):
+                getattr(self.envs, method)(spoil(actions, self.models[ids[-1]], rng), ids)
+
+    @rule(env_ids=st.sampled_from([[0, 0], [99], [-1], [[0]], [0.5], [True]]), rng=RNGS)
+    def bad_ids(self, env_ids, rng):
+        with pytest.raises(ValueError, match="env_ids"):
+            self.envs.step(self.actions(range(len(env_ids)), rng), env_ids)
+
+    @rule(rng=RNGS)
+    def look(self, rng):
+        env_ids = self.choose(rng, "ready", "ended")
+        ids = self.listed(env_ids)
+        if self.refused(ids, ("ready", "ended"), self.envs.get_obs, env_ids):
+            return
+        for name in ("obs", "state", "avail_actions"):
+            found = getattr(self.envs, f"get_{name}")(env_ids)
+            for row, env_id in enumerate(ids):
+                own = map_arrays(lambda array, row=row: array[row], found)
+                np.testing.assert_equal(own, getattr(self.models[env_id].latest, name))
+        assert self.envs.get_attr("elapsed", env_ids) == [self.models[i].game.elapsed for i in ids]
+
+    @rule(rng=RNGS)
+    def snapshot_or_restore(self, rng):
+        ids = self.having("ready", "ended")
+        if self.saved is None and ids:
+            env_id = ids[rng.integers(len(ids))]
+            snapshots = [pool.snapshot([env_id]) for pool in self.pools]
+            self.saved = snapshots, deepcopy(self.models[env_id]), self.status[env_id]
+        elif self.saved and (ids := self.having("ready", "ended", "new")):
+            (snapshots, model, status), env_id = self.saved, ids[rng.integers(len(ids))]
+            pairs = zip(self.pools, snapshots, strict=True)
+            step, serial = [pool.restore(own, [env_id]) for pool, own in pairs]
+            assert_same_step(step, serial)
+            np.testing.assert_equal(step[0].obs, model.latest.obs)
+            options = self.models[env_id].options  # They belong to the row, not to the moment.
+            self.models[env_id], self.status[env_id] = deepcopy(model), status
+            self.models[env_id].options = options
+            self.saved = self.saved if rng.random() < 0.5 else None
+
+    @precondition(lambda self: self.n_calls > 30)
+    @rule()
+    def close(self):
+        self.envs.close()
+        self.status, self.sent = ["closed"] * len(self.status), {}
+
+    def having(self, *states):
+        return [env_id for env_id, status in enumerate(self.status) if status in states]
+
+    def choose(self, rng, *states):
+        """Choose rows in any order, or None for all; mostly rows that are fit for the call."""
+        self.n_calls += 1
+        fit, luck = self.having(*states), rng.random()
+        if luck < 0.1 or (luck < 0.4 and len(fit) == len(self.status)):
+            return None
+        pool = rng.permutation(fit if fit and luck < 0.9 else len(self.status))
+        return pool[: rng.integers(len(pool)) + 1].tolist()
+
+    def listed(self, env_ids):
+        return list(range(len(self.status))) if env_ids is None else env_ids
+
+    def actions(self, ids, rng):
+        stand_in = Model(self.models[0].game.blueprint)
+        stand_in.reset(0)
+        ready = self.having("ready")
+        return rough_actions([self.models[i] if i in ready else stand_in for i in ids], rng)
+
+    def refused(self, ids, allowed, call, *args, **kwargs):
+        """If a row is not fit for a call, make it, and see that its error names the remedy."""
+        unfit = {self.status[env_id] for env_id in ids} - set(allowed)
+        if unfit:
+            with pytest.raises(RuntimeError, match="|".join(COMPLAINTS[own] for own in unfit)):
+                call(*args, **kwargs)
+        return bool(unfit)
+
+    def begin(self, env_ids, seed, options):
+        ids = self.listed(env_ids)
+        seeds = derived_seeds(seed, ids) if isinstance(seed, int) else seed or [None] * len(ids)
+        rows = [self.models[i].reset(own, options) for i, own in zip(ids, seeds, strict=True)]
+        steps = [pool.reset(seed, options=options, env_ids=env_ids) for pool in self.pools]
+        self.compare(ids, *steps, rows)
+
+    def advance(self, ids, actions, step):
+        rows = [
+            self.models[env_id].step(row_of(actions, row), autoreset=self.autoreset)
+            for row, env_id in enumerate(ids)
+        ]
+        self.compare(ids, step, self.serial.step(actions, ids), rows)
+
+    def compare(self, ids, step, serial, rows):
+        assert_same_step(step, serial)
+        for index, (env_id, row) in enumerate(zip(ids, rows, strict=True)):
+            assert_same_step(step[index], row)
+            self.status[env_id] = "ended" if row.done and not self.autoreset else "ready"
+        arrays = [x for name in SCENE + TRANSITION for x in leaves(getattr(step, name)).values()]
+        if not self.copy:
+            assert self.wrapped or not any(array.flags.writeable for array in arrays)
+        elif self.n_calls % 2:
+            self.returned.append((step, serial))
+        else:  # They are the caller's, so nothing that comes later may depend on them.
+            for array in arrays:
+                array.fill(1)
+
+
+def disguise(actions, rng):
+    """Give the same actions in one of the forms that are accepted."""
+    forms = [np.copy, np.ndarray.tolist, np.asfortranarray, lambda array: array.astype(float)]
+    return map_arrays(forms[rng.integers(len(forms))], actions)
+
+
+def spoil(actions, model, rng):
+    """Make one thing wrong in the last row, so that a careless pool has moved the others."""
+    by_key = {key: array.astype(float) for key, array in leaves(actions).items()}
+    agent = rng.choice(np.flatnonzero(model.latest.acting))
+    key = rng.choice(list(model.leaves[agent]))
+    array, wrong = by_key[key], [np.nan]
+    if key in model.masks[agent]:
+        mask = model.masks[agent][key][0]
+        wrong += [-1, len(mask), mask.argmax() + 0.5, np.inf, *np.flatnonzero(~mask)]
+    if (luck := rng.random()) < 0.8:
+        array[(-1, agent, 0)[: array.ndim]] = rng.choice(wrong)
+    else:
+        by_key[key] = array[:-1] if luck < 0.9 else np.concatenate([array, array], axis=1)
+    return by_key.get("", by_key)
+
+
+@pytest.mark.parametrize(
+    ("backend", "wrapped", "copy", "autoreset"),
+    [
+        ("process", False, True, True),
+        ("process", True, False, True),
+        ("process", True, True, False),
+        ("process", False, False, False),
+        ("serial", True, True, True),
+        ("serial", False, False, True),
+    ],
+)
+def test_calls_in_any_order_match_the_models(backend, wrapped, copy, autoreset):
+    run_state_machine_as_test(
+        lambda: Calls(backend, wrapped=wrapped, copy=copy, autoreset=autoreset),
+        settings=settings(max_examples=3, stateful_step_count=60, phases=[Phase.generate]),
+    )
