@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from marl_envs.adapting.attributes import get_attribute
+from marl_envs.adapting.frozen import freeze, thaw
 from marl_envs.adapting.options import Options, apply_options, current_generators, settle_options
 from marl_envs.adapting.row import Row
 from marl_envs.env import Env, ResetOptions
@@ -23,6 +24,9 @@ class Adapter(Relay):
     A subclass describes the simulator with a `Spec`, and implements `begin` and `advance`, which
     write into a `Row`. In a batch, that row lies in the batch's own arrays.
     """
+
+    overrides: ClassVar[tuple[str, ...]] = ()
+    """Names that `call` and `get_attr` take from the adapter rather than from the simulator."""
 
     def __init__(self, simulator: Any, spec: Spec, **options: Unpack[Options]) -> None:
         self.simulator = simulator
@@ -48,12 +52,16 @@ class Adapter(Relay):
         return get_attribute(self.simulator, "render")()
 
     def save(self) -> Any:
-        """Give all that `load` needs to continue from this moment, any number of times."""
-        raise NotImplementedError(f"{type(self.simulator).__name__} cannot take snapshots")
+        """Give all that `load` needs to continue from this moment, any number of times.
+
+        By default this is a copy of the simulator and of this adapter's own attributes. What has
+        no faithful copy, such as a process or a socket, raises NotImplementedError.
+        """
+        return freeze(self)
 
     def load(self, saved: Any) -> None:
         """Go back to what `save` gave, here or in another instance, leaving it unchanged."""
-        raise NotImplementedError(f"{type(self.simulator).__name__} cannot take snapshots")
+        thaw(self, saved)
 
     def shut_down(self) -> None:
         """Close the simulator. This is called once."""

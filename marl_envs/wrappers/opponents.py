@@ -1,0 +1,275 @@
+"""Fixed policies in some of a game's seats."""
+
+import hashlib
+import operator
+from collections.abc import Mapping
+from types import SimpleNamespace
+from typing import Any
+
+import cloudpickle
+import numpy as np
+
+from marl_envs.arrays import Array, Arrays, EnvIds, Flags, leaves, map_arrays, put_rows, take_rows
+from marl_envs.env import Env, ResetOptions, Snapshot
+from marl_envs.spaces.action_check import ActionCheck
+from marl_envs.spec import Spec
+from marl_envs.step import SCENE, TRANSITION, Step
+from marl_envs.training.player import Player, blank_actions
+from marl_envs.training.policies import Policy
+from marl_envs.training.seats import Seats, Who, find_seats
+from marl_envs.vector.buffers import ALL, Buffers
+from marl_envs.wrappers.base import Wrapper
+
+_EVENTS = ("reward", "terminated", "truncated", "done", "aborted")
+
+
+class Opponents(Wrapper):
+    """Lets fixed policies play some seats, and shows the learner only the rest.
+
+    A key of ``policies`` is a group, an agent, or a tuple of these. Its policy gets a step of those
+    seats, with a row for every environment: it should clear any recurrent state where
+    ``step.done``, and advance it only where ``step.acting``.
+
+    One step lasts until the learner is to move again or the episode ends, and holds all that it
+    earned meanwhile. An episode that ends before its first move has one step, with nobody acting.
+
+    >>> import marl_envs as me
+    >>> with Opponents(me.make("mpe2/simple_tag"), {"agent": lambda step: [0]}) as env:
+    ...     env.spec.agent_names, env.reset(seed=0).obs.shape
+    (('adversary_0', 'adversary_1', 'adversary_2'), (3, 16))
+    """
+
+    def __init__(self, env: Env, policies: Mapping[Any, Policy]) -> None:
+        super().__init__(env)
+        whole, n_envs = env.spec, len(self._all)
+        if not isinstance(policies, Mapping):
+            raise TypeError(f"policies must be a dict from group or agent, got {policies!r}")
+        teams = find_seats(whole, policies)
+        rest = sorted(set(range(whole.n_agents)).difference(*teams))
+        if not rest:
+            raise ValueError(f"the policies of {list(policies)} leave no seat for the learner")
+        self._learner = Seats(whole, rest)
+        self.spec = self._learner.spec
+        self._check_actions = ActionCheck(self.spec, self.batch_shape)
+        self._rivals: list[tuple[Any, Seats, Player]] = []
+        for (who, policy), team in zip(policies.items(), teams, strict=True):
+            seats = Seats(whole, team)
+            self._rivals.append((who, seats, Player(policy, seats.spec, self.batch_shape)))
+        self._memory += [player.fresh for _, _, player in self._rivals]
+        self._digests = [_digest(policy) for policy in policies.values()]
+
+        self._game = self._keep_steps(whole)
+        """The game as it stands, with what befell each opponent since its last move."""
+        self._coming = self._keep_steps(self.spec)
+        """The learner's next step, as far as it has been played."""
+        self._shown = self._keep_steps(self.spec)
+        """The scene that the learner was last given."""
+        self._pending = np.zeros(n_envs, bool)
+
+    @staticmethod
+    def spec_for(env: Env, who: Who) -> Spec:
+        """Describe the steps that the policy of a group or an agent would get."""
+        return Seats(env.spec, find_seats(env.spec, [who])[0]).spec
+
+    def _reset(self, ids: EnvIds, seeds: list[int | None], options: list[ResetOptions]) -> Step:
+        _write(self._game, ids, self.env._reset(ids, seeds, options), SCENE + TRANSITION)
+        self._ended[ids] = self._started[ids] = self._pending[ids] = False
+        self._open(ids)
+        self._started[ids] = True
+        return self._shown[ids]
+
+    def _check(self, actions: Any, ids: EnvIds) -> Arrays:
+        self._require_started(ids)
+        self._require_running(ids)
+        masks = take_rows(self._shown.avail_actions, ids)
+        return self._check_actions(actions, ids, self._shown.acting[ids], masks)
+
+    def _step(self, actions: Arrays, ids: EnvIds) -> Step:
+        moving, joint = self._prepare(actions, ids)
+        if len(moving):
+            self._absorb(self.env._step(joint, moving), moving)
+        return self._finish(ids)
+
+    def _send(self, actions: Arrays, ids: EnvIds) -> None:
+        moving, joint = self._prepare(actions, ids)
+        if len(moving):
+            self.env._send(joint, moving)
+        self._pending[ids] = True
+
+    def _recv(self, n: int | None) -> tuple[EnvIds, Step]:
+        n_pending = np.count_nonzero(self._pending)
+        if not n_pending:
+            raise RuntimeError("no step is pending; call send first")
+        n = n_pending if n is None else operator.index(n)
+        if not 1 <= n <= n_pending:
+            raise ValueError(f"cannot receive {n} environments: {n_pending} are pending")
+        ids = np.flatnonzero(self._pending & self._coming.done)[:n]
+        if len(ids) < n:
+            moved, step = self.env._recv(n - len(ids))
+            self._absorb(step, moved)
+            ids = np.union1d(ids, moved)
+        self._pending[ids] = False
+        return ids, self._finish(ids)
+
+    def _latest(self, ids: EnvIds) -> Step:
+        self._require_started(ids)
+        return self._shown[ids]
+
+    def _layers(self) -> tuple[str, ...]:
+        return (f"Opponents of {', '.join(self.spec.agent_names)}", *self.env._layers())
+
+    def _snapshot(self, ids: EnvIds) -> list[Snapshot]:
+        self._require_started(ids)
+        self._require_unchanged_policies()
+        return super()._snapshot(ids)
+
+    def _restore(self, snapshots: list[Snapshot], ids: EnvIds) -> Step:
+        self._require_idle(ids)
+        self._require_unchanged_policies()
+        super()._restore(snapshots, ids)
+        return self._shown[ids].replace(done=self._ended[ids], info=[{} for _ in ids])
+
+    def _prepare(self, actions: Arrays, ids: EnvIds) -> tuple[EnvIds, Arrays]:
+        """Give the environments whose episode is not already over, and all actions for them."""
+        going = ~self._coming.done[ids]
+        moving = ids if going.all() else ids[going]
+        return moving, self._join(take_rows(actions, going), moving) if len(moving) else None
+
+    def _join(self, actions: Arrays, ids: EnvIds) -> Arrays:
+        """Add the opponents' actions to any of the learner's."""
+        game, joint = self._game, blank_actions(self.env.spec, len(ids))
+        if actions is not None:
+            self._learner.place(actions, joint)
+        chosen = np.zeros(len(self._all), bool)
+        chosen[ids] = True
+        for who, seats, player in self._rivals:
+            asked = game.acting[:, seats.indices] & chosen[:, None]
+            if not asked.any():
+                continue
+            state, aborted = map_arrays(np.copy, game.state), game.aborted & player.fresh
+            seen = seats.narrow(game).replace(state=state, aborted=aborted, info=list(game.info))
+            try:
+                seats.place(take_rows(player.act(seen, asked), ids), joint)
+            except ValueError as error:
+                raise ValueError(f"in the policy of {who!r}: {error}") from error
+            told = np.ix_(asked.any(axis=1), seats.indices)
+            game.reward[told] = game.terminated[told] = game.truncated[told] = 0
+        return self.env._check(joint if self.batch_shape else take_rows(joint, 0), ids)
+
+    def _absorb(self, step: Step, ids: EnvIds) -> None:
+        """Take in one step of the game."""
+        game, coming, seen = self._game, self._coming, self._learner.narrow(step.final)
+        _write(game, ids, step, (*SCENE, "shared_reward"))
+        game.reward[ids] += step.reward
+        game.terminated[ids] |= step.terminated
+        game.truncated[ids] |= step.truncated
+        game.aborted[ids[step.done]] = step.aborted[step.done]
+
+        # An agent that left earlier in this step keeps the flags and the view that it left with.
+        left = coming.terminated[ids] | coming.truncated[ids]
+        if (gone := left & ~(seen.alive | seen.terminated)).any():
+            for name in ("obs", "avail_actions", "alive", "terminated", "truncated"):
+                put_rows(getattr(seen, name), gone, take_rows(getattr(coming[ids], name), gone))
+        reward = np.where(seen.aborted[:, None], 0, coming.reward[ids] + seen.reward)
+        _write(coming, ids, seen.replace(reward=reward), SCENE + TRANSITION)
+
+    def _play_on(self, ids: EnvIds) -> None:
+        """Let the opponents move until it is the learner's turn, or the episode ends."""
+        coming = self._coming
+        while True:
+            due = (coming.acting[ids] & ~coming.truncated[ids]).any(axis=1)
+            if not len(ids := ids[~(due | coming.done[ids])]):
+                return
+            self._absorb(self.env._step(self._join(None, ids), ids), ids)
+
+    def _open(self, ids: EnvIds) -> None:
+        """Play new episodes up to the learner's first move, and keep what it earns for then."""
+        for _, _, player in self._rivals:
+            player.fresh[ids] = True
+        _write(self._coming, ids, self._learner.narrow(self._game[ids]), (*SCENE, "shared_reward"))
+        _clear(self._coming, ids, _EVENTS)
+        _write(self._shown, ids, self._coming[ids], (*SCENE, "shared_reward"))
+        self._play_on(ids)
+        coming = self._coming
+        going = ids[~coming.done[ids]]
+        self._hide(going, coming.terminated[going] | coming.truncated[going])
+        _write(self._shown, going, coming[going], SCENE)
+
+    def _finish(self, ids: EnvIds) -> Step:
+        """Play the learner's step to its end, and give it."""
+        self._started[ids] = False  # If a policy fails from here on, only a reset helps.
+        self._play_on(ids)
+        self._hide(ids, self._coming.terminated[ids] & ~self._shown.alive[ids])
+        step = final = self._coming[ids]
+        _write(self._shown, ids, final, SCENE)
+        _clear(self._coming, ids, _EVENTS)
+        if not self.autoreset:
+            self._ended[ids] = final.done
+        elif final.done.any():
+            self._open(ids[final.done])
+            shown = self._shown[ids]
+            scene = {name: getattr(shown, name) for name in SCENE}
+            step = final.replace(**scene, info=shown.info, _final=final)
+        self._started[ids] = True
+        return step
+
+    def _hide(self, ids: EnvIds, seats: Flags) -> None:
+        """Show agents that left before the learner ever saw them as never having arrived."""
+        if seats.any():
+            rows, columns = np.nonzero(seats)
+            coming, where = self._coming, (ids[rows], columns)
+            _clear(coming, where, ("obs", "alive", "acting", "terminated", "truncated"))
+            put_rows(coming.avail_actions, where, self.spec.action_layout.noop_mask)
+
+    def _keep_steps(self, spec: Spec) -> Step:
+        """Give a writable step with a row for each environment, which is part of snapshots."""
+        n_envs = len(self._all)
+        buffers = Buffers(spec, n_envs)
+        buffers.open_rows(ALL)
+        step = buffers.read(ALL, [{} for _ in range(n_envs)], copy=True)
+        arrays: list[Array] = [
+            array for name in SCENE + TRANSITION for array in leaves(getattr(step, name)).values()
+        ]
+        self._memory += [*arrays, step.info]
+        return step
+
+    def _require_idle(self, ids: EnvIds) -> None:
+        if len(busy := ids[self._pending[ids]]):
+            raise RuntimeError(f"environment {busy[0]} has a step pending; call recv first")
+
+    def _require_started(self, ids: EnvIds) -> None:
+        self._require_idle(ids)
+        if len(idle := ids[~self._started[ids]]):
+            raise RuntimeError(f"environment {idle[0]} has no episode under way; call reset first")
+
+    def _require_unchanged_policies(self) -> None:
+        for (who, _, player), digest in zip(self._rivals, self._digests, strict=True):
+            if digest is None or digest != _digest(player.policy):
+                raise NotImplementedError(
+                    f"the policy of {who!r} keeps state of its own, such as a memory or a random "
+                    "stream, which a snapshot cannot hold; take snapshots of the unwrapped game"
+                )
+
+
+def _write(target: Step, ids: EnvIds, step: Step, names: tuple[str, ...]) -> None:
+    for name in names:
+        put_rows(getattr(target, name), ids, getattr(step, name))
+    if any(step.info) or any(target.info):
+        for env_id, info in zip(ids.tolist(), step.info, strict=True):
+            target.info[env_id] = info
+
+
+def _clear(target: Step, where: Any, names: tuple[str, ...]) -> None:
+    for name in names:
+        for array in leaves(getattr(target, name)).values():
+            array[where] = 0
+
+
+def _digest(policy: Policy) -> bytes | None:
+    """Sum up all that a policy holds, or give None if that cannot be read."""
+    digest = hashlib.sha256()
+    try:
+        cloudpickle.dump(policy, SimpleNamespace(write=digest.update))
+    except Exception:
+        return None
+    return digest.digest()
