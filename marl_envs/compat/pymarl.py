@@ -54,7 +54,7 @@ def to_pymarl(
         if appended and feature in env.spec.features:
             raise ValueError(
                 f"the observations already have {feature}, and PyMARL would append it twice; "
-                f"remove the wrapper, or set obs_{feature}=False both here and in the trainer's config"
+                f"remove the wrapper, or set obs_{feature}=False here and in the trainer's config"
             )
     if style == "pymarl":
         return PyMARLEnv(env, seed, episode_limit, reward_scalarisation)
