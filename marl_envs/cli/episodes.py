@@ -1,5 +1,6 @@
 """Reading the episodes of a monitor file, with pandas."""
 
+import csv
 import logging
 import re
 import warnings
@@ -13,16 +14,14 @@ from marl_envs.arrays import Array
 _log = logging.getLogger(__name__)
 
 
-def read_episodes(
-    path: Path, *, agents: bool = False, delimiter: str = ",", decimal: str = "."
-) -> dict[str, Array]:
+def read_episodes(path: Path, *, agents: bool = False, decimal: str = ".") -> dict[str, Array]:
     """Give the columns ``l``, ``t`` and ``r``, or each agent's return in place of ``r``.
 
     Episodes come in the order in which they ended. One that lacks a number is left out with a
     warning; any other fault is a ValueError that names the file, the place and the cause.
     """
     try:
-        table = _parse(path, delimiter, decimal)
+        table = _parse(path, decimal)
         if table.empty:
             raise ValueError("it has no finished episode yet")
         names = ["l", "t", *(_agent_columns(table) if agents else ["r"])]
@@ -47,19 +46,23 @@ def read_episodes(
     return dict(zip(names, numbers[numbers[:, 1].argsort(kind="stable")].T, strict=True))
 
 
-def _parse(path: Path, delimiter: str, decimal: str) -> Any:
+def _parse(path: Path, decimal: str) -> Any:
     """Give the rows that are not blank, indexed by the numbers that a spreadsheet shows."""
     import pandas as pd
 
     try:
         with path.open(encoding="utf-8-sig") as file, warnings.catch_warnings():
             warnings.simplefilter("error", pd.errors.ParserWarning)
+            header, header_row = file.readline(), 1
             # A spreadsheet puts the comment in quotes, and a user may have deleted it.
-            header_row = 2 if file.readline().lstrip('" ').startswith("#") else 1
+            if header.lstrip('" ').startswith("#"):
+                header, header_row = file.readline(), 2
+            if not {"r", "l", "t"} <= set(re.findall(r"\w+", header.lower())):
+                raise csv.Error
             file.seek(0)
             table = pd.read_csv(
                 file,
-                sep=delimiter,
+                sep=csv.Sniffer().sniff(header, ",;\t").delimiter,
                 decimal=decimal,
                 skiprows=header_row - 1,
                 index_col=False,
@@ -69,26 +72,20 @@ def _parse(path: Path, delimiter: str, decimal: str) -> Any:
             )
     except UnicodeDecodeError:
         raise ValueError('it is not UTF-8 text; save it as "CSV UTF-8"') from None
-    except pd.errors.EmptyDataError:
-        raise ValueError(f"row {header_row} is empty, but must be the header r,l,t,...") from None
-    except pd.errors.ParserWarning:
+    except csv.Error:
+        found = f"reads {header.strip()[:60]!r}" if header.strip() else "is empty"
         raise ValueError(
-            f"its rows have more cells than row {header_row}, which must be the header r,l,t,...; "
-            "delete any title above the header, and check --delimiter"
+            f"row {header_row} {found}, but must be the header r,l,t,... in separate cells; "
+            "only the line that begins with # may stand above it"
         ) from None
+    except pd.errors.ParserWarning:
+        raise ValueError("its rows have more cells than its header has names") from None
     table = table.rename(columns=lambda name: name.strip().lower())
-    _check_header(list(table.columns), header_row)
     table.index += header_row + 1
+    for name in ("r", "l", "t"):
+        if list(table.columns).count(name) != 1:
+            raise ValueError(f"the header needs one column {name}, but has {list(table.columns)}")
     return table.dropna(how="all")
-
-
-def _check_header(names: list[str], row: int) -> None:
-    if missing := [name for name in ("r", "l", "t") if name not in names]:
-        found = ",".join(name for name in names if not name.startswith("unnamed: "))
-        raise ValueError(
-            f"row {row} reads {found[:60]!r} and has no column {missing[0]}; it must be the header "
-            "r,l,t,..., with no title above it, and a separator other than ',' needs --delimiter"
-        )
 
 
 def _agent_columns(table: Any) -> list[str]:

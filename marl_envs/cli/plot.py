@@ -24,8 +24,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--x", choices=AXES, default="steps", help="the horizontal axis (default: steps)")
     add("--window", type=count, help="episodes to average (default: a twentieth of a run)")
     add("--title", default="", help="a heading for the picture")
-    add("--delimiter", type=_character, default=",", help="between cells, or 'tab' (default: ,)")
-    add("--decimal", choices=(".", ","), metavar="MARK", default=".", help="default: .")
+    add(
+        "--decimal", choices=(".", ","), metavar="MARK", default=".", help="in numbers (default: .)"
+    )
     add_json(parser)
 
 
@@ -57,13 +58,6 @@ def run(args: argparse.Namespace) -> int:
     return 0
 
 
-def _character(text: str) -> str:
-    character = "\t" if text in ("tab", r"\t") else text
-    if len(character) != 1:
-        raise argparse.ArgumentTypeError(f"expected one character or 'tab', got {text!r}")
-    return character
-
-
 def _read_runs(paths: list[Path], args: argparse.Namespace) -> list[Run]:
     files: dict[Path, Path] = {}
     for path in paths:
@@ -72,9 +66,7 @@ def _read_runs(paths: list[Path], args: argparse.Namespace) -> list[Run]:
             raise ValueError(f"the folder {path} has no file whose name ends in {SUFFIX}")
         files |= {file.resolve(): file for file in found}
     runs: dict[Path, Run] = {
-        file: read_episodes(
-            file, agents=args.agents, delimiter=args.delimiter, decimal=args.decimal
-        )
+        file: read_episodes(file, agents=args.agents, decimal=args.decimal)
         for file in files.values()
     }
     (first_file, first), *others = runs.items()

@@ -85,7 +85,8 @@ class RecordVideo(Wrapper):
             self._finish()
             return step
         drawn = ids[filmed & ~step.aborted]
-        for env_id, picture in zip(drawn, self.env._reach(drawn, "render", ()), strict=True):
+        pictures = self.env._reach(drawn, "render", ()) if len(drawn) else []
+        for env_id, picture in zip(drawn, pictures, strict=True):
             if picture is None and self.n_frames:
                 continue  # The simulator died as it drew, and its next step will be aborted.
             self._film.paint(int(self._tiles[env_id]), _pixels(picture, env_id))
