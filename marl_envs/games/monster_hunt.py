@@ -20,7 +20,8 @@ class MonsterHunt(GridGame):
 
     def __init__(self, n_envs: int, *, n_agents: int = 2, **options: Any) -> None:
         require_count("n_agents", n_agents, 0, np.inf)
-        if not 2 <= n_agents <= (most := len(CELLS) - len(self.things)):
+        most = len(CELLS) - len(self.things)
+        if not 2 <= n_agents <= most:
             raise ValueError(
                 f"n_agents is {n_agents}, but monster_hunt takes 2 to {most} agents: a catch needs "
                 "a partner, and the agents, the monster and the apples each start on their own cell"

@@ -5,59 +5,56 @@ from typing import Any
 import numpy as np
 from numpy import uint64
 
-from marl_envs.games.mpe.compiling import Record, inlined
+from marl_envs.arrays import Array
+from marl_envs.games.mpe.compiling import inlined
 
-FIELDS = [
-    ("pcg_high", uint64),
-    ("pcg_low", uint64),
-    ("pcg_increment_high", uint64),
-    ("pcg_increment_low", uint64),
-    ("pcg_spare", uint64),  # The unused half of a 64-bit draw, plus 2**32; else 0.
-]
-"""A generator's state, as fields of a record."""
+STATE_SIZE = 5
+"""A generator is this many uint64: a state and an increment of two words each, and a spare."""
 
+_HIGH, _LOW, _INCREMENT_HIGH, _INCREMENT_LOW, _SPARE = range(STATE_SIZE)
 _MULTIPLIER_HIGH, _MULTIPLIER_LOW = uint64(0x2360ED051FC65DA4), uint64(0x4385DF649FCCF645)
 _HALF, _HALF_RANGE, _LOW_HALF = uint64(32), uint64(2**32), uint64(2**32 - 1)
 
 
-def seeded_state(seed: int | None) -> tuple[int, ...]:
-    """Give the `FIELDS` of ``numpy.random.default_rng(seed)``."""
+def seeded_state(seed: int | None) -> Array:
+    """Give the state of ``numpy.random.default_rng(seed)``."""
     state = np.random.PCG64(seed).state["state"]
-    return (*divmod(state["state"], 2**64), *divmod(state["inc"], 2**64), 0)
+    return np.array([*divmod(state["state"], 2**64), *divmod(state["inc"], 2**64), 0], uint64)
 
 
 @inlined
-def _draw_64_bits(pcg: Record) -> Any:
+def _draw_64_bits(pcg: Array) -> Any:
     # The 128-bit state is multiplied in 64-bit words, and the carry between them in 32-bit ones.
-    low = pcg.pcg_low
+    low = pcg[_LOW]
     a, b = low >> _HALF, low & _LOW_HALF
     c, d = _MULTIPLIER_LOW >> _HALF, _MULTIPLIER_LOW & _LOW_HALF
     middle = a * d + (b * d >> _HALF)
     carry = a * c + (middle >> _HALF) + (b * c + (middle & _LOW_HALF) >> _HALF)
-    high = carry + low * _MULTIPLIER_HIGH + pcg.pcg_high * _MULTIPLIER_LOW
-    low = low * _MULTIPLIER_LOW + pcg.pcg_increment_low
-    high += pcg.pcg_increment_high + uint64(low < pcg.pcg_increment_low)
-    pcg.pcg_high, pcg.pcg_low = high, low
+    high = carry + low * _MULTIPLIER_HIGH + pcg[_HIGH] * _MULTIPLIER_LOW
+    low = low * _MULTIPLIER_LOW + pcg[_INCREMENT_LOW]
+    high += pcg[_INCREMENT_HIGH] + uint64(low < pcg[_INCREMENT_LOW])
+    pcg[_HIGH], pcg[_LOW] = high, low
     bits, turn = high ^ low, high >> uint64(58)
     return bits >> turn | bits << (uint64(64) - turn & uint64(63))
 
 
 @inlined
-def draw_uniform(pcg: Record, reach: float) -> Any:
+def draw_uniform(pcg: Array, reach: float) -> Any:
     """Give what ``Generator.uniform(-reach, reach)`` would."""
     return -reach + 2 * reach * ((_draw_64_bits(pcg) >> uint64(11)) * 2.0**-53)
 
 
 @inlined
-def draw_index(pcg: Record, count: int) -> Any:
+def draw_index(pcg: Array, count: int) -> Any:
     """Give what ``Generator.integers(count)`` would, by Lemire's method."""
     size = uint64(count)
     while count > 1:
-        if pcg.pcg_spare:
-            bits, pcg.pcg_spare = pcg.pcg_spare, uint64(0)
+        if pcg[_SPARE]:
+            bits, pcg[_SPARE] = pcg[_SPARE], uint64(0)
         else:
             bits = _draw_64_bits(pcg)
-            pcg.pcg_spare = bits >> _HALF | _HALF_RANGE
+            # The other half is kept for the next index, with a bit above it that says so.
+            pcg[_SPARE] = bits >> _HALF | _HALF_RANGE
         scaled = (bits & _LOW_HALF) * size
         if scaled & _LOW_HALF >= _HALF_RANGE % size:
             return scaled >> _HALF

@@ -26,11 +26,12 @@ def scatter(world: Record, bodies: Array) -> None:
     """Begin an episode, drawing the goals and positions in mpe2's order."""
     n_agents, n_bodies = len(world.velocities), len(world.positions)
     for goal in range(len(world.goals)):
-        world.goals[goal] = draw_index(world, n_bodies - n_agents)
-    for turn in range(4 * n_bodies):
-        body = turn // 2 % n_bodies
-        if turn < 2 * n_bodies or bodies[body].placed_twice:
-            world.positions[body, turn % 2] = draw_uniform(world, bodies[body].reach)
+        world.goals[goal] = draw_index(world.generator, n_bodies - n_agents)
+    for again in range(2):
+        for body in range(n_bodies):
+            if not again or bodies[body].placed_twice:
+                for axis in range(2):
+                    world.positions[body, axis] = draw_uniform(world.generator, bodies[body].reach)
     for agent in range(n_agents):
         world.velocities[agent, 0] = world.velocities[agent, 1] = 0
         for word in range(world.messages.shape[1]):

@@ -70,11 +70,10 @@ class Scenario(RecordSimulator):
             ("messages", np.float64, (len(agents), n_words)),
             ("goals", np.int64, (n_goals,)),
             ("steps", np.int64),
-            *pcg.FIELDS,
+            ("generator", np.uint64, (pcg.STATE_SIZE,)),
         ]
         super().__init__(n_envs, spec, record, render_mode)
-        self._generators = self.records[[name for name, _ in pcg.FIELDS]]
-        self._generators[:] = [pcg.seeded_state(None) for _ in range(n_envs)]
+        self.records["generator"] = [pcg.seeded_state(None) for _ in range(n_envs)]
         self._kernel = build_kernel(rules, self.bodies)
 
     def _take_options(
@@ -118,7 +117,7 @@ class Scenario(RecordSimulator):
         self.observe(np.arange(0))
 
     def seed(self, rows: EnvIds, seeds: list[int]) -> None:
-        self._generators[rows] = [pcg.seeded_state(seed) for seed in seeds]
+        self.records["generator"][rows] = [pcg.seeded_state(seed) for seed in seeds]
 
     def begin(self, rows: EnvIds, options: list[ResetOptions] | None) -> None:
         self._kernel(BEGIN, rows, *self._arguments)

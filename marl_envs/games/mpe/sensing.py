@@ -77,7 +77,7 @@ def nearest(world: Record, bodies: Array, body: int, role: int) -> float:
 @inlined
 def touches(world: Record, bodies: Array, body: int, other: int) -> Any:
     """Say whether two bodies overlap."""
-    return distance(world, body, other) < bodies[body].radius + bodies[other].radius
+    return squared_distance(world, body, other) < (bodies[body].radius + bodies[other].radius) ** 2
 
 
 @inlined
