@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from marl_envs.copying import Parcel
-from marl_envs.families import require
+from marl_envs.families import find_factory
 from marl_envs.limits import MAX_WORKERS
 from marl_envs.vector.crew import values_of
 from marl_envs.vector.host import Host
@@ -18,16 +18,18 @@ from marl_envs.vector.launch import Backend, Plan
 if TYPE_CHECKING:
     from typing_extensions import Self
 
+_RENAMED = {"screen_size_px": "feature_screen", "minimap_size_px": "feature_minimap"}
+"""pysc2 1.2's keywords, which sc2aibot passes, and their names today."""
 
-def make_sc2env(**kwargs: Any) -> Any:
-    """Give pysc2's own ``SC2Env(**kwargs)``, also in a worker, where nothing has parsed flags."""
-    require("pysc2", "pip install pysc2-evolved")
-    from absl import flags
-    from pysc2.env import sc2_env
 
-    if not flags.FLAGS.is_parsed():
-        flags.FLAGS.mark_as_parsed()
-    return sc2_env.SC2Env(**kwargs)
+def make_sc2env(*, map_name: str, **kwargs: Any) -> Any:
+    """Give pysc2's own ``SC2Env``, also in a worker, where nothing has parsed absl's flags.
+
+    The keywords are those of a ``pysc2/`` id, and pysc2 1.2's ``screen_size_px`` and
+    ``minimap_size_px``.
+    """
+    current = {_RENAMED.get(key, key): value for key, value in kwargs.items()}
+    return find_factory(f"pysc2/{map_name}")(**current).simulator
 
 
 class SC2VecEnv:

@@ -71,23 +71,23 @@ def test_bad_factories_and_two_players_are_refused():
 
 
 @pytest.mark.heavy
-def test_pysc2_s_own_actions_and_time_steps_survive_the_journey():
-    mock, actions = need("pysc2.env.mock_sc2_env"), need("pysc2.lib.actions")
-    features = need("pysc2.lib.features")
-    interface = features.parse_agent_interface_format(feature_screen=16, feature_minimap=16)
-    factory = partial(mock.SC2TestEnv, map_name="MoveToBeacon", agent_interface_format=interface)
-    with SC2VecEnv([factory]) as envs:
+def test_sc2aibot_s_arguments_make_a_game_whose_own_time_steps_survive_the_journey():
+    actions = need("pysc2_evolved.lib.actions")
+
+    def make_mock(**kwargs):
+        from absl import flags
+        from pysc2_evolved.env import mock_sc2_env, sc2_env
+
+        sc2_env.SC2Env = mock_sc2_env.SC2TestEnv  # In the worker alone.
+        game = make_sc2env(**kwargs)
+        assert flags.FLAGS.is_parsed()
+        return game
+
+    sizes = {"screen_size_px": (32, 32), "minimap_size_px": (16, 16)}
+    factory = partial(make_mock, map_name="MoveToBeacon", step_mul=8, visualize=False, **sizes)
+    with SC2VecEnv((factory,)) as envs:
         assert envs.reset()[0].first()
         (time_step,) = envs.step([actions.FUNCTIONS.no_op()])
     assert time_step.mid()
-    assert time_step.observation.feature_screen.player_relative.shape == (16, 16)
-
-
-@pytest.mark.heavy
-def test_make_sc2env_gives_pysc2_its_arguments_with_flags_parsed(monkeypatch):
-    sc2_env, flags = need("pysc2.env.sc2_env"), need("absl.flags")
-    with pytest.raises(ValueError, match="list of players"):
-        make_sc2env(map_name="MoveToBeacon")
-    monkeypatch.setattr(flags, "FLAGS", flags.FlagValues())
-    monkeypatch.setattr(sc2_env, "SC2Env", lambda **kwargs: (kwargs, flags.FLAGS.is_parsed()))
-    assert make_sc2env(step_mul=8) == ({"step_mul": 8}, True)
+    assert time_step.observation.feature_screen.player_relative.shape == (32, 32)
+    assert time_step.observation.feature_minimap.player_relative.shape == (16, 16)
