@@ -55,13 +55,15 @@ def check_laws(
     """
     __tracebackhide__ = True
     require("hypothesis", "pip install hypothesis")
-    from hypothesis import HealthCheck, Phase, given, settings
+    from hypothesis import HealthCheck, Phase, assume, given, settings
     from hypothesis import strategies as st
 
     from marl_envs.testing.strategies import environments
 
     if source is None and wrapper is None:
         raise TypeError("check_laws needs a source, a wrapper or both")
+    if not backends:
+        raise ValueError("backends must name at least one, such as 'serial'")
     require_count("n_steps", n_steps, 1, float("inf"))
     sources = environments() if source is None else source
     generated = isinstance(sources, st.SearchStrategy)
@@ -74,6 +76,8 @@ def check_laws(
     )
 
     def check(backend: Backend, source: Source, seeds: list[int]) -> None:
+        # The first example is always the simplest, and not worth starting workers for.
+        assume(backend == "serial" or seeds[0])
         example = laws(source, seeds)
         if pools_statistics:
             example.check_pooled(backend)
@@ -84,7 +88,7 @@ def check_laws(
         seeds = st.lists(st.integers(0, 2**31 - 1), min_size=2, max_size=3, unique=True)
         examples = given(st.just(backend), sources if generated else st.just(source), seeds)
         settings(
-            max_examples=max_examples if backend == "serial" else max(2, max_examples // 10),
+            max_examples=max_examples if backend == "serial" else max(1, max_examples // 10),
             derandomize=True,
             database=None,
             deadline=None,

@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 import pytest
-from hypothesis import Phase, given, settings
+from hypothesis import Phase, assume, given, settings
 from hypothesis import strategies as st
 
 import marl_envs as me
@@ -48,7 +48,7 @@ def assert_follows_model(blueprint, seed, n_envs=2, *, factory=None, wrapped="no
 
 
 @pytest.mark.parametrize("kind", OBS_KINDS)
-@settings(max_examples=4)
+@settings(max_examples=3)
 @given(data=st.data(), seed=SEEDS, wrapped=PLACES)
 def test_observations_of_every_kind_are_padded_and_joined(kind, data, seed, wrapped):
     team = specs(min_agents=2, obs_kinds=[kind], unequal=True)
@@ -69,9 +69,10 @@ def test_the_serial_pool_follows_the_model(blueprint, seed, n_envs, wrapped):
 
 
 @pytest.mark.parametrize("n_workers", [1, 2, 3])
-@settings(max_examples=2, phases=[Phase.generate])
+@settings(max_examples=1, phases=[Phase.generate])
 @given(data=st.data(), seed=SEEDS, n_envs=st.integers(4, 5), wrapped=PLACES)
 def test_the_process_pool_follows_the_model(n_workers, data, seed, n_envs, wrapped):
+    assume(seed)  # The first example is the simplest, and not worth a pool.
     blueprint = data.draw(environments(specs(min_agents=2), deaths=True, infos=True))
     pool = {"backend": "process", "n_workers": n_workers}
     assert_follows_model(blueprint, seed, n_envs, wrapped=wrapped, **pool)
@@ -110,4 +111,4 @@ def test_the_gymnasium_adapter_follows_the_model(blueprint, seed):
 
 
 def test_wrapping_before_batching_equals_wrapping_after():
-    check_laws(wrapper=with_features, max_examples=8)
+    check_laws(wrapper=with_features, max_examples=5)

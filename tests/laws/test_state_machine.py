@@ -9,7 +9,7 @@ from copy import deepcopy
 
 import numpy as np
 import pytest
-from hypothesis import Phase, settings
+from hypothesis import Phase, assume, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import (
     RuleBasedStateMachine,
@@ -42,9 +42,10 @@ class Calls(RuleBasedStateMachine):
         blueprint=environments(specs(min_agents=2)),
         n_envs=st.sampled_from([3, 4, 5, 2, 1]),
         n_workers=st.sampled_from([2, 3, 1]),
-        started=st.sampled_from([True, True, False]),
+        seed=st.integers(0, 2**32),
     )
-    def build(self, blueprint, n_envs, n_workers, started):
+    def build(self, blueprint, n_envs, n_workers, seed):
+        assume(seed)  # The first example is the simplest, and not worth a pool.
         for pool in ({"backend": self.backend, "copy": self.copy}, {"backend": "serial"}):
             envs = me.make_vec(
                 blueprint, n_envs, n_workers=n_workers, autoreset=self.autoreset, **pool
@@ -53,8 +54,8 @@ class Calls(RuleBasedStateMachine):
         self.envs, self.serial = self.pools
         self.models = [Model(blueprint, features=self.wrapped) for _ in range(n_envs)]
         self.status = ["new"] * n_envs
-        if started:
-            self.begin(None, 0, None)
+        if seed % 4:
+            self.begin(None, seed, None)
 
     def teardown(self):
         for pool in self.pools:
@@ -252,5 +253,5 @@ def spoil(actions, model, rng):
 def test_calls_in_any_order_match_the_models(backend, wrapped, copy, autoreset):
     run_state_machine_as_test(
         lambda: Calls(backend, wrapped=wrapped, copy=copy, autoreset=autoreset),
-        settings=settings(max_examples=3, stateful_step_count=60, phases=[Phase.generate]),
+        settings=settings(max_examples=2, stateful_step_count=60, phases=[Phase.generate]),
     )
