@@ -1,6 +1,5 @@
 """Whole episodes as padded arrays, for learners that replay them, such as QMIX."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,6 +11,7 @@ from marl_envs.env import Env, ResetOptions
 from marl_envs.seeding import Seed, spread_seed
 from marl_envs.spec import Spec
 from marl_envs.step import SCENE, TRANSITION, Step
+from marl_envs.training.player import Player
 from marl_envs.training.policies import Policy
 
 
@@ -59,9 +59,10 @@ def collect_episodes(
 ) -> Episodes:
     """Reset, and play one whole episode in each environment, with ``autoreset`` on or off.
 
-    The policy gets all ``E`` rows on every call, so its recurrent state keeps its place. A finished
-    environment is not stepped again: its row stays at its final step, with ``done`` set, and its
-    actions are ignored. One environment gives ``E = 1``, and its policy gets unbatched steps.
+    The policy gets all ``E`` rows on every call, so its recurrent state keeps its place. As in
+    `evaluate`, ``done`` marks its first move of an episode. A finished environment is not stepped
+    again: its row stays at its final scene, with nobody ``acting``, and its actions are ignored.
+    One environment gives ``E = 1``, and its policy gets unbatched steps.
 
     >>> import marl_envs as me
     >>> from marl_envs.training import RandomPolicy
@@ -70,35 +71,21 @@ def collect_episodes(
     >>> episodes.obs.shape, episodes.length.tolist(), bool(episodes.terminated.any())
     ((2, 201, 1, 3), [200, 200], False)
     """
+    player = Player(policy, envs.spec, envs.batch_shape)
     # The private methods of an Env always speak in batches, and tell how actions were applied.
     running = envs._all
     seeds = spread_seed(seed, running, batched=bool(envs.batch_shape))
     first = envs._reset(running, seeds, [options] * len(running)).copy()
-    seen = first.copy()
-    moves = []
+    seen, moves = first.copy(), []
     while len(running):
-        chosen = policy(envs._present(seen))
-        if running is not envs._all:
-            chosen = _pick_rows(chosen, running, envs.n_envs)
-        actions = envs._check(chosen, running)
+        chosen = player.act(seen, seen.acting & ~seen.done[:, None])
+        actions = envs._check(take_rows(chosen, running if envs.batch_shape else 0), running)
         after = envs._step(actions, running).final.copy()
         moves.append((running, actions, after))
         seen = _overlay(seen, running, after)
         if after.done.any():
             running = running[~after.done]
     return _pad(envs.spec, first, moves, seen)
-
-
-def _pick_rows(actions: Any, rows: EnvIds, n_envs: int) -> Any:
-    if isinstance(actions, Mapping):
-        return {key: _pick_rows(part, rows, n_envs) for key, part in actions.items()}
-    array = np.asarray(actions.detach() if hasattr(actions, "detach") else actions)
-    if array.shape[:1] != (n_envs,):
-        raise ValueError(
-            f"the policy gave actions of shape {array.shape} for {n_envs} environments; "
-            "give a row for each, including those that have finished"
-        )
-    return array[rows]
 
 
 def _overlay(step: Step, rows: EnvIds, update: Step) -> Step:

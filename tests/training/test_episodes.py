@@ -108,11 +108,19 @@ def test_the_policy_sees_every_row_in_its_place_and_may_keep_the_steps(autoreset
         [2, 3, 3],
         [2, 4, 3],
     ]
-    assert [step.done.tolist() for step in seen] == [[0, 0, 0], [1, 0, 0], [1, 0, 1], [1, 0, 1]]
+    assert [step.done.tolist() for step in seen] == [[True] * 3] + [[False] * 3] * 3
     assert [[info.get("time") for info in step.info] for step in seen[::3]] == [
         [None] * 3,
         [1, 3, 2],
     ]
+
+
+def test_nobody_is_asked_to_act_after_a_time_limit():
+    asked = []
+    with me.make_vec([partial(Fuse, 9, limit) for limit in (1, 2)], backend="serial") as envs:
+        episodes = collect_episodes(envs, lambda step: asked.append(step.acting) or ones(step))
+    assert np.array(asked).any(axis=-1).tolist() == [[True, True], [False, True]]
+    assert episodes.alive[0, 1].all()
 
 
 def test_a_policy_that_reuses_its_array_or_scribbles_on_the_step_changes_no_record():
@@ -132,9 +140,7 @@ def test_a_policy_that_reuses_its_array_or_scribbles_on_the_step_changes_no_reco
 @pytest.mark.parametrize("form", [np.ndarray.tolist, lambda actions: actions[..., None]])
 def test_actions_come_in_any_form_that_step_takes_and_finished_rows_are_ignored(form):
     with fuses(1, 2) as envs:
-        episodes = collect_episodes(
-            envs, lambda step: form(np.where(step.done[:, None], np.nan, 2.0 * ones(step)))
-        )
+        episodes = collect_episodes(envs, lambda step: form(np.where(step.acting, 2.0, np.nan)))
     assert_same(episodes.actions, np.array([[[2, 2], [0, 0]], [[2, 2], [2, 2]]]))
 
 
@@ -154,13 +160,13 @@ def test_continuous_actions_are_recorded_as_applied():
 
 
 def test_a_policy_that_leaves_out_finished_rows_is_told_so():
-    with fuses(1, 3) as envs, pytest.raises(ValueError, match="including those that have finished"):
-        collect_episodes(envs, lambda step: ones(step[~step.done]))
+    with fuses(1, 3) as envs, pytest.raises(ValueError, match=r"expected \(2, 2\)"):
+        collect_episodes(envs, lambda step: ones(step[step.acting.any(axis=1)]))
 
 
 def test_an_illegal_action_names_its_own_environment():
     with fuses(1, 3) as envs, pytest.raises(ValueError, match="environment 1 is out of range"):
-        collect_episodes(envs, lambda step: ones(step) * (7 if step.done.any() else 1))
+        collect_episodes(envs, lambda step: ones(step) * (1 if step.acting.all() else 7))
 
 
 @either_autoreset
