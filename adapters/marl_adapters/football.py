@@ -11,7 +11,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from gymnasium import spaces
 
-from marl_adapters.football_engine import draw_frame, ends_in_play, global_state, mend_wrappers
+from marl_adapters.football_engine import (
+    draw_frame,
+    ends_in_play,
+    global_state,
+    mend_wrappers,
+    release_renderer,
+)
 from marl_envs import Adapter, Family, Options, Row, Spec
 from marl_envs.adapting.attributes import comes_from, get_attribute, layers
 from marl_envs.families import match_name, require
@@ -38,6 +44,9 @@ class FootballAdapter(Adapter):
         mend_wrappers(simulator)
         game = simulator.unwrapped
         self._core, self._config = game._env, game._config
+        # The engine of a closed environment is used again, with that environment's frame length.
+        engine = self._core._env.game_config
+        engine.physics_steps_per_frame = self._config["physics_steps_per_frame"]
         observed = simulator.observation_space
         if not hasattr(observed, "low"):
             raise ValueError(
@@ -103,7 +112,7 @@ class FootballAdapter(Adapter):
 
     def draw(self) -> Any:
         """Give an RGB frame."""
-        return draw_frame(self._core)
+        return draw_frame(self._core, self._kind)
 
     def save(self) -> Any:
         """Give the engine's snapshot, and what decides the episodes after it."""
@@ -118,6 +127,11 @@ class FootballAdapter(Adapter):
         get_attribute(self.simulator, "set_state")(engine)
         # A step count of 0 would crash the simulator if the next step ended the episode.
         self._next_seed, self._config["episode_number"], self._core._step_count = counts
+
+    def shut_down(self) -> None:
+        """Close the simulator, and free the renderer for the next."""
+        super().shut_down()
+        release_renderer()
 
     def _observe(self, row: Row, obs: Any) -> None:
         row.write_obs(obs[None] if self._lacks_agent_axis else obs)

@@ -1,5 +1,6 @@
 """What football's engine knows and its environment does not tell. ``core`` is its core object."""
 
+from collections.abc import Hashable
 from functools import partial
 from typing import Any
 
@@ -16,6 +17,8 @@ _MODE = _OWNER + 3
 _SCORE = _MODE + 7
 _CONTROLLED = _SCORE + 3
 _NORMAL_PLAY = 0
+
+_spares: dict[Hashable, Any] = {}
 
 
 def global_state(core: Any) -> Array:
@@ -49,29 +52,38 @@ def ends_in_play(core: Any, mode_before: int, owner_before: int) -> bool:
     )
 
 
-def draw_frame(core: Any) -> Array:
-    """Give an RGB frame of a game.
+def draw_frame(core: Any, kind: Hashable) -> Array:
+    """Give an RGB frame of a game. Games of one ``kind`` can load each other's snapshots.
 
     A process may have one renderer, which slows every later step of the game that owns it. So
-    unless this game has it already, a spare game borrows it to show a snapshot of this one.
+    unless this game has it already, a spare game holds it and shows a snapshot of this one.
     """
     from gfootball.env import config, football_env_core
 
     if core._env.game_config.render:
         return np.array(core._observation["frame"])
-    if football_env_core._active_rendering:
-        raise RuntimeError(
-            "football allows one renderer in a process, and an environment that was built with "
-            "render=True has it; leave that out, or give each environment its own worker"
-        )
-    quiet = {"dump_full_episodes": False, "dump_scores": False, "write_video": False}
-    spare = football_env_core.FootballEnvCore(config.Config(core._config.get_dictionary() | quiet))
-    try:
-        spare.set_state(core.get_state({}))
-        spare.render("human")
-        return np.array(spare._observation["frame"])
-    finally:
-        spare.close()
+    if kind not in _spares:
+        release_renderer()
+        if football_env_core._active_rendering:
+            raise RuntimeError(
+                "football allows one renderer in a process, and an environment that was built "
+                "with render=True has it; leave that out, or give each environment its own worker"
+            )
+        quiet = {"dump_full_episodes": False, "dump_scores": False, "write_video": False}
+        settings = config.Config(core._config.get_dictionary() | quiet)
+        _spares[kind] = football_env_core.FootballEnvCore(settings)
+        _spares[kind].render("human")
+    spare = _spares[kind]
+    spare.set_state(core.get_state({}))
+    spare._env.render(True)
+    spare._retrieve_observation()
+    return np.array(spare._observation["frame"])
+
+
+def release_renderer() -> None:
+    """Close the spare game of `draw_frame`, if there is one."""
+    while _spares:
+        _spares.popitem()[1].close()
 
 
 def mend_wrappers(simulator: Any) -> None:

@@ -6,13 +6,12 @@ import importlib
 import importlib.util
 import inspect
 import math
-import random
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from marl_adapters.pysc2_arrays import ActionHeads, PaddedObservation
-from marl_adapters.starcraft import drop_duplicate_maps, launching
+from marl_adapters.starcraft import drop_duplicate_maps, launching, old_shuffle
 from marl_envs import Adapter, Family, Options, Row, Spec
 from marl_envs.adapting.attributes import layers
 from marl_envs.families import match_name
@@ -79,7 +78,7 @@ class PySC2Adapter(Adapter):
         """Reset the simulator. A seed creates the game again, in the process that is running."""
         game = self._game
         if seed is not None:
-            game._random_seed = seed % 2**32
+            game._random_seed, self._n_resets = seed % 2**32, 0
             if hasattr(game, "_create_join"):  # pysc2's mock environment has no game.
                 _create_again(game)
         elif self._n_resets and getattr(game, "_random_seed", None) is not None:
@@ -125,7 +124,8 @@ def make_simulator(map_name: str, **kwargs: Any) -> Any:
     number of agents, by default 1; on a map for two, one agent meets a very easy bot.
     """
     package = _package(kwargs)
-    sc2_env = _import_sc2_env(package)
+    with old_shuffle():
+        sc2_env = importlib.import_module(f"{package}.env.sc2_env")
     _parse_flags()
     name = match_name("pysc2", map_name, _maps(package))
     players = kwargs.pop("players", 1)
@@ -170,25 +170,6 @@ def _package(kwargs: Mapping[str, Any]) -> str:
     raise ImportError(
         "pysc2 is not installed; install it with: pip install pysc2-evolved", name="pysc2"
     )
-
-
-def _import_sc2_env(package: str) -> Any:
-    # On import, pysc2 4.0 shuffles its palette with a second argument that Python 3.11 dropped.
-    shuffle = random.shuffle
-
-    def shuffle_as_before(items: Any, draw: Callable[[], float] | None = None) -> None:
-        if draw is None:
-            return shuffle(items)
-        for last in range(len(items) - 1, 0, -1):
-            other = int(draw() * (last + 1))
-            items[last], items[other] = items[other], items[last]
-        return None
-
-    vars(random)["shuffle"] = shuffle_as_before
-    try:
-        return importlib.import_module(f"{package}.env.sc2_env")
-    finally:
-        random.shuffle = shuffle
 
 
 def _maps(package: str) -> Any:

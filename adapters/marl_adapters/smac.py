@@ -10,7 +10,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from marl_adapters import smac_style
-from marl_adapters.starcraft import MAP_MODULES, launching
+from marl_adapters.starcraft import MAP_MODULES, launching, old_shuffle
 from marl_envs import Family, Options, Row
 from marl_envs.adapting.attributes import layers
 from marl_envs.families import match_name
@@ -95,7 +95,8 @@ class SMACAdapter(smac_style.SMACStyleAdapter):
 
     def draw(self) -> Any:
         """Give an RGB frame."""
-        return self.simulator.render(mode="rgb_array")
+        with old_shuffle():  # The first frame imports pysc2's palettes.
+            return self.simulator.render(mode="rgb_array")
 
     def get_stats(self) -> Any:
         """Give SMAC's statistics, with a win rate of 0 until a battle has ended."""
