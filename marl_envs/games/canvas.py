@@ -33,7 +33,7 @@ def draw_disc(image: Array, row: float, column: float, radius: float, color: Col
     top, left = (max(math.floor(centre - radius - 1), 0) for centre in (row, column))
     bottom, right = (max(math.ceil(centre + radius + 1), 0) for centre in (row, column))
     pixels = image[top:bottom, left:right]
-    rows, columns = np.indices(pixels.shape[:2], sparse=True)
+    rows, columns = np.arange(len(pixels))[:, None], np.arange(pixels.shape[1])
     depth = radius - np.hypot(rows + top + 0.5 - row, columns + left + 0.5 - column)
     paint(pixels, GRAY, np.clip(depth + 1, 0, 1))
     paint(pixels, color, np.clip(depth, 0, 1))

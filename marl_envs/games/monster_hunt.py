@@ -43,7 +43,7 @@ class MonsterHunt(GridGame):
         positions = records["positions"][rows]
         self._move_monster(rows, positions)
         meets = self.move_agents(positions, actions)
-        caught = meets[:, :, _MONSTER].all(axis=1)
+        caught: Any = meets[:, :, _MONSTER].all(axis=1)
         gored = meets[:, :, _MONSTER] & ~caught[:, None]
         meals = np.zeros(gored.shape, np.int64)
         for thing in range(-len(self.things), 0):
@@ -73,8 +73,8 @@ class MonsterHunt(GridGame):
         heading = np.sign(gaps[np.arange(len(rows)), nearest])
         drawn = heading * ((self.streams.uniform(rows, 1) < 0.5) == [True, False])
         apples = number_cells(positions[:, _APPLES])
-        onto_apple = (number_cells(monster + drawn)[:, None] == apples).any(axis=1)
-        aslant = np.where(onto_apple[:, None], heading - drawn, drawn)
+        onto_apple = (number_cells(monster + drawn)[:, None] == apples).any(axis=1, keepdims=True)
+        aslant = np.where(onto_apple, heading - drawn, drawn)
         monster += np.where(heading.all(axis=1, keepdims=True), aslant, heading)
 
     def count(self, rows: EnvIds) -> dict[str, Array]:
