@@ -94,7 +94,9 @@ class ListStyleAdapter(Adapter):
         """Step the simulator."""
         if self._one_hot:
             actions = list(map(_as_vector, self.spec.action_spaces, actions))
-        obs, reward, *flags, info = self._step(actions if self._multi_agent else actions[0])
+        obs, reward, *flags, info = self._step_simulator(
+            actions if self._multi_agent else actions[0]
+        )
         self._elapsed += 1
         self._observe(row, obs, info)
         if self._one_reward and np.ptp(reward) == 0:
@@ -109,7 +111,7 @@ class ListStyleAdapter(Adapter):
             terminated, truncated = False, np.logical_or(terminated, truncated)
         end_agents(row, self.spec.n_agents, terminated, np.logical_or(truncated, out_of_time))
 
-    def _step(self, action: Any) -> Any:
+    def _step_simulator(self, action: Any) -> Any:
         try:
             result = self.simulator.step(action)
         except (AssertionError, IndexError, KeyError, TypeError, ValueError) as error:

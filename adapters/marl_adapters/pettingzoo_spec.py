@@ -57,11 +57,17 @@ def write_state(row: Row, simulator: Any) -> None:
     """Write a PettingZoo environment's state."""
     try:
         state = simulator.state()
-    except Exception:
-        if not row.done:  # Some have none after the last step; the one before it stays.
-            raise
-    else:
-        row.write_state(state)
+    except Exception as error:
+        if (row.absent or not row.done) and comes_from(simulator, "pettingzoo.sisl.multiwalker"):
+            state = _state_without_the_fallen(simulator.unwrapped.env)
+        elif row.done:
+            return  # Some have none after the last step; the one before it stays.
+        else:
+            raise RuntimeError(
+                f"the simulator's state() failed with {error!r}; to do without it, pass "
+                "state='obs' or state=None"
+            ) from error
+    row.write_state(state)
 
 
 def write_infos(row: Row, infos: Mapping[Any, Any], slots: Mapping[Any, int]) -> bool:
@@ -73,6 +79,13 @@ def write_infos(row: Row, infos: Mapping[Any, Any], slots: Mapping[Any, int]) ->
         if slot not in row.absent and isinstance(own := infos.get(name), Mapping):
             row.write_mask_from_info(slot, own)
     return said
+
+
+def _state_without_the_fallen(world: Any) -> Any:
+    """Give multiwalker's state, which raises once a walker is removed, with zeros for that one."""
+    walkers = [w.get_observation() if w.hull else np.zeros(24) for w in world.walkers]
+    package = world.package
+    return np.concatenate([*walkers, [package.position.x, package.position.y, package.angle]])
 
 
 def _state_space(simulator: Any) -> Any:

@@ -1,6 +1,7 @@
 """Using simulators that may or may not have an attribute, or take a seed."""
 
 import inspect
+import warnings
 from typing import Any
 
 from marl_envs.adapting.attributes import get_attribute, layers
@@ -27,7 +28,7 @@ def reset_loosely(simulator: Any, seed: int | None, options: dict[str, Any] | No
     """
     kwargs: dict[str, Any] = {}
     if options is not None:
-        kwargs = {"options": options} if accepts(simulator.reset, "options") else dict(options)
+        kwargs = _options_as_keywords(simulator, options)
     if seed is not None:
         seeder = getattr(simulator, "seed", None)
         if _reset_names_seed(simulator):
@@ -37,6 +38,15 @@ def reset_loosely(simulator: Any, seed: int | None, options: dict[str, Any] | No
         elif accepts(simulator.reset, "seed"):
             kwargs["seed"] = seed
     return simulator.reset(**kwargs)
+
+
+def _options_as_keywords(simulator: Any, options: dict[str, Any]) -> dict[str, Any]:
+    if accepts(simulator.reset, "options"):
+        return {"options": options}
+    if ignored := [name for name in options if not accepts(simulator.reset, name)]:
+        message = f"{type(simulator).__name__}.reset takes no {ignored}, so they are ignored"
+        warnings.warn(message, stacklevel=2)
+    return {name: value for name, value in options.items() if name not in ignored}
 
 
 def _reset_names_seed(simulator: Any) -> bool:

@@ -4,11 +4,16 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from marl_adapters.pettingzoo_spec import describe, has_agent_spaces, write_infos, write_state
 from marl_envs import Adapter, Family, Options, Row
+from marl_envs.adapting.attributes import comes_from
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
+
+_OPEN_SPIEL = ("pettingzoo.classic.hanabi", "shimmy.openspiel_compatibility")
 
 
 class TurnBasedAdapter(Adapter):
@@ -27,11 +32,16 @@ class TurnBasedAdapter(Adapter):
             spec = spec.replace(episode_limit=limit)
         super().__init__(simulator, spec, **options)
         self._slots = {name: slot for slot, name in enumerate(simulator.possible_agents)}
+        self._on_open_spiel = any(comes_from(simulator, package) for package in _OPEN_SPIEL)
         self._owed: dict[Any, float] = {}
 
     def begin(self, row: Row, seed: int | None, options: dict[str, Any] | None) -> None:
         """Reset the simulator."""
         simulator = self.simulator
+        if self._on_open_spiel:
+            # It forgets its seed at every reset, and takes only 31 bits. The global generator is
+            # this environment's own, and has been seeded with it.
+            seed = int(np.random.randint(2**31)) if seed is None else seed % 2**31
         simulator.reset(seed=seed, options=options)
         # A reset has no rewards, so what is dealt there (a blind, say) is paid on the first step.
         self._owed = dict(getattr(simulator, "_cumulative_rewards", ()))
