@@ -9,6 +9,7 @@ from gymnasium import spaces
 
 from marl_envs import Step
 from marl_envs.testing.generated import Game
+from marl_envs.testing.rules import difference
 
 
 def walk(space, value=None, path=()):
@@ -217,3 +218,9 @@ def row_of(actions, row):
     if isinstance(actions, dict):
         return {key: array[row] for key, array in actions.items()}
     return actions[row]
+
+
+def assert_same(step, expected):
+    """Compare every array, dtype and info, at a tenth of the cost of NumPy's assertions."""
+    found = difference(step, expected)
+    assert found is None, found

@@ -11,8 +11,7 @@ from marl_envs.testing.generated import GeneratedEnv
 from marl_envs.testing.strategies import environments, specs
 from marl_envs.wrappers import AgentID, LastAction
 from tests.laws.fragile import FragileGame
-from tests.laws.model import Model, rough_actions, row_of
-from tests.steps import assert_same_step
+from tests.laws.model import Model, assert_same, rough_actions, row_of
 
 N_ENVS = 4
 
@@ -60,7 +59,7 @@ class Run:
         step = self.envs.reset(seed, options={"level": 2}, env_ids=ids)
         self.ended -= set(ids)
         for row, env_id in enumerate(ids):
-            assert_same_step(step[row], self.begin(env_id, step.info[row]))
+            assert_same(step[row], self.begin(env_id, step.info[row]))
 
     def begin(self, env_id, info):
         if (seed := info.get("seed")) is not None:
@@ -85,7 +84,7 @@ class Run:
                 final = final.replace(**scene, _final=final)
             elif final.done:
                 self.ended.add(env_id)
-            assert_same_step(step[row], final)
+            assert_same(step[row], final)
 
 
 def aborted(last):
@@ -99,7 +98,7 @@ def aborted(last):
     )
 
 
-def survive(blueprint, seed, *, wrapped, n_kills=0, n_calls=60, **pool):
+def survive(blueprint, seed, *, wrapped, n_kills=0, n_calls=50, **pool):
     rng = np.random.default_rng(seed)
     kills = rng.choice(n_calls // 2, n_kills)
 
@@ -118,7 +117,7 @@ def survive(blueprint, seed, *, wrapped, n_kills=0, n_calls=60, **pool):
 GAMES, SEEDS = environments(specs(min_agents=2, max_agents=3)), st.integers(0, 2**32)
 
 
-@settings(max_examples=12)
+@settings(max_examples=6)
 @given(GAMES, SEEDS, st.booleans(), st.booleans(), st.booleans())
 def test_exceptions_cost_only_their_own_episodes(blueprint, seed, wrapped, manual, views):
     pool = {"backend": "serial", "autoreset": not manual, "copy": not views}

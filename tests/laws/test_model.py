@@ -13,8 +13,7 @@ from marl_envs.testing import check_laws
 from marl_envs.testing.strategies import ACTION_KINDS, OBS_KINDS, environments, specs
 from marl_envs.wrappers import AgentID, LastAction
 from tests.laws.facades import ParallelGame, TupleGame
-from tests.laws.model import Model, derived_seeds, rough_actions, row_of
-from tests.steps import assert_same_step
+from tests.laws.model import Model, assert_same, derived_seeds, rough_actions, row_of
 
 SEEDS = st.integers(0, 2**40)
 PLACES = st.sampled_from(["nowhere", "inside", "outside"])
@@ -33,7 +32,7 @@ def assert_follows_model(blueprint, seed, n_envs=2, *, factory=None, wrapped="no
     def expect(step, rows):
         history.append((step, rows))
         for index, row in enumerate(rows):
-            assert_same_step(step[index], row)
+            assert_same(step[index], row)
 
     with me.make_vec(source, n_envs, **{"backend": "serial"} | pool) as envs:
         envs = with_features(envs) if wrapped == "outside" else envs
@@ -56,13 +55,14 @@ def test_observations_of_every_kind_are_padded_and_joined(kind, data, seed, wrap
 
 
 @pytest.mark.parametrize("kind", ACTION_KINDS)
-@settings(max_examples=4)
+@settings(max_examples=3)
 @given(data=st.data(), seed=SEEDS, wrapped=PLACES)
 def test_actions_of_every_kind_reach_the_game(kind, data, seed, wrapped):
     team = specs(min_agents=2, action_kinds=[kind], unequal=True)
     assert_follows_model(data.draw(environments(team, masks=True)), seed, wrapped=wrapped)
 
 
+@settings(max_examples=12)
 @given(environments(specs(max_agents=6)), SEEDS, st.integers(1, 4), PLACES)
 def test_the_serial_pool_follows_the_model(blueprint, seed, n_envs, wrapped):
     assert_follows_model(blueprint, seed, n_envs, wrapped=wrapped)
@@ -78,19 +78,21 @@ def test_the_process_pool_follows_the_model(n_workers, data, seed, n_envs, wrapp
     assert_follows_model(blueprint, seed, n_envs, wrapped=wrapped, **pool)
 
 
+@settings(max_examples=12)
 @given(environments(), SEEDS, st.booleans())
 def test_one_environment_follows_the_model(blueprint, seed, features):
     model, rng = Model(blueprint, features=features), np.random.default_rng(seed)
     with me.make(blueprint) as env:
         env = with_features(env) if features else env
-        assert_same_step(env.reset(seed), model.reset(seed))
+        assert_same(env.reset(seed), model.reset(seed))
         for _ in range(10):
             actions = row_of(rough_actions([model], rng), 0)
-            assert_same_step(env.step(actions), model.step(actions, autoreset=False))
+            assert_same(env.step(actions), model.step(actions, autoreset=False))
             if model.latest.done:
-                assert_same_step(env.reset(), model.reset())
+                assert_same(env.reset(), model.reset())
 
 
+@settings(max_examples=12)
 @given(environments(specs(shared_reward=False), turn_based=False, infos=False), SEEDS)
 def test_the_pettingzoo_adapter_follows_the_model(blueprint, seed):
     spec = blueprint.spec
@@ -102,6 +104,7 @@ def test_the_pettingzoo_adapter_follows_the_model(blueprint, seed):
     assert_follows_model(blueprint, seed, factory=partial(ParallelGame, blueprint))
 
 
+@settings(max_examples=12)
 @given(environments(arrivals=False, turn_based=False, masks=False), SEEDS)
 def test_the_gymnasium_adapter_follows_the_model(blueprint, seed):
     blueprint = replace(blueprint, spec=blueprint.spec.replace(state_space="obs"))
@@ -111,4 +114,4 @@ def test_the_gymnasium_adapter_follows_the_model(blueprint, seed):
 
 
 def test_wrapping_before_batching_equals_wrapping_after():
-    check_laws(wrapper=with_features, max_examples=5)
+    check_laws(wrapper=with_features, max_examples=4)

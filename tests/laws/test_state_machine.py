@@ -5,11 +5,15 @@ Which environments `recv` gives depends on timing, so no draw depends on it: a r
 and chooses its rows with that.
 """
 
+from collections import Counter
+from contextlib import closing
 from copy import deepcopy
+from dataclasses import dataclass, field
 
 import numpy as np
 import pytest
-from hypothesis import Phase, assume, settings
+from gymnasium.spaces import Box, Dict, Discrete, MultiDiscrete
+from hypothesis import seed, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import (
     RuleBasedStateMachine,
@@ -22,46 +26,66 @@ from hypothesis.stateful import (
 import marl_envs as me
 from marl_envs.arrays import leaves, map_arrays
 from marl_envs.step import SCENE, TRANSITION
-from marl_envs.testing.strategies import environments, specs
+from marl_envs.testing import Blueprint
 from marl_envs.wrappers import AgentID, LastAction
-from tests.laws.model import Model, derived_seeds, rough_actions, row_of
-from tests.steps import assert_same_step
+from tests.laws.model import Model, assert_same, derived_seeds, rough_actions, row_of
 
+N_ENVS = 4
 RNGS = st.integers(0, 2**32).map(np.random.default_rng)
 COMPLAINTS = {"new": "reset", "ended": "reset", "pending": "recv", "closed": "closed"}
 
 
-class Calls(RuleBasedStateMachine):
-    def __init__(self, backend, *, wrapped, copy, autoreset):
-        super().__init__()
-        self.backend, self.wrapped, self.copy, self.autoreset = backend, wrapped, copy, autoreset
-        self.pools, self.returned, self.sent, self.saved = [], [], {}, None
-        self.n_calls = 0
+@dataclass
+class Bench:
+    """A pool and its serial twin, which serve until a run closes them: workers start slowly."""
 
-    @initialize(
-        blueprint=environments(specs(min_agents=2)),
-        n_envs=st.sampled_from([3, 4, 5, 2, 1]),
-        n_workers=st.sampled_from([2, 3, 1]),
-        seed=st.integers(0, 2**32),
-    )
-    def build(self, blueprint, n_envs, n_workers, seed):
-        assume(seed)  # The first example is the simplest, and not worth a pool.
-        for pool in ({"backend": self.backend, "copy": self.copy}, {"backend": "serial"}):
+    blueprint: Blueprint
+    backend: str
+    n_workers: int
+    wrapped: bool = False
+    copy: bool = True
+    autoreset: bool = True
+    pools: list = field(default_factory=list)
+    seen: Counter = field(default_factory=Counter)
+
+    def open(self):
+        for own in ({"backend": self.backend, "copy": self.copy}, {"backend": "serial"}):
             envs = me.make_vec(
-                blueprint, n_envs, n_workers=n_workers, autoreset=self.autoreset, **pool
+                self.blueprint, N_ENVS, n_workers=self.n_workers, autoreset=self.autoreset, **own
             )
             self.pools.append(AgentID(LastAction(envs)) if self.wrapped else envs)
-        self.envs, self.serial = self.pools
-        self.models = [Model(blueprint, features=self.wrapped) for _ in range(n_envs)]
-        self.status = ["new"] * n_envs
-        if seed % 4:
-            self.begin(None, seed, None)
+
+    def close(self):
+        while self.pools:
+            self.pools.pop().close()
+
+
+class Calls(RuleBasedStateMachine):
+    def __init__(self, bench):
+        super().__init__()
+        self.bench, self.seen = bench, bench.seen
+        self.wrapped, self.copy, self.autoreset = bench.wrapped, bench.copy, bench.autoreset
+        self.returned, self.sent, self.saved, self.n_calls = [], {}, None, 0
+        self.models = [Model(bench.blueprint, features=bench.wrapped) for _ in range(N_ENVS)]
+        self.status = ["new"] * N_ENVS
+
+    @initialize(seed=st.integers(0, 2**32))
+    def start(self, seed):
+        used = bool(self.bench.pools)
+        if not used:
+            self.bench.open()
+        self.envs, self.serial = self.pools = self.bench.pools
+        if not used:
+            self.refused([0], (), self.envs.step, self.actions([0], np.random.default_rng(0)), [0])
+        self.begin(None if used else [2, 0, 3], seed, None)
 
     def teardown(self):
-        for pool in self.pools:
-            pool.close()
+        if self.sent:
+            self.envs.recv()
+        if "closed" in self.status:
+            self.bench.close()
         for step, kept in self.returned:
-            assert_same_step(step, kept)
+            assert_same(step, kept)
 
     @rule(rng=RNGS, options=st.sampled_from([None, {"level": 1}, {"level": [2, 3]}]))
     def reset(self, rng, options):
@@ -108,7 +132,17 @@ class Calls(RuleBasedStateMachine):
         ids = env_ids.tolist()
         assert len(set(ids)) == len(ids) == (n or len(self.sent))
         rows = [self.sent.pop(env_id) for env_id in ids]
+        self.seen["recv"] += 1
         self.advance(ids, map_arrays(lambda *own: np.stack(own), *rows), step)
+
+    @rule(rng=RNGS)
+    def keep_busy(self, rng):
+        """Run an asynchronous trainer's loop, which also gets a run out of a dead end."""
+        for _ in range(3):
+            if idle := self.having("new", "ended"):
+                self.begin(idle, int(rng.integers(2**32)), None)
+            self.send(rng)
+            self.recv(int(rng.integers(max(len(self.sent), 1))) + 1)
 
     @rule(rng=RNGS, method=st.sampled_from(["step", "send"]))
     def bad_action(self, rng, method):
@@ -116,6 +150,7 @@ class Calls(RuleBasedStateMachine):
             actions = self.actions(ids, rng)
             with pytest.raises(ValueError, match="action"):
                 getattr(self.envs, method)(spoil(actions, self.models[ids[-1]], rng), ids)
+            self.seen["bad action"] += 1
 
     @rule(env_ids=st.sampled_from([[0, 0], [99], [-1], [[0]], [0.5], [True]]), rng=RNGS)
     def bad_ids(self, env_ids, rng):
@@ -146,11 +181,12 @@ class Calls(RuleBasedStateMachine):
             (snapshots, model, status), env_id = self.saved, ids[rng.integers(len(ids))]
             pairs = zip(self.pools, snapshots, strict=True)
             step, serial = [pool.restore(own, [env_id]) for pool, own in pairs]
-            assert_same_step(step, serial)
+            assert_same(step, serial)
             np.testing.assert_equal(step[0].obs, model.latest.obs)
             options = self.models[env_id].options  # They belong to the row, not to the moment.
             self.models[env_id], self.status[env_id] = deepcopy(model), status
             self.models[env_id].options = options
+            self.seen["restore"] += 1
             self.saved = self.saved if rng.random() < 0.5 else None
 
     @precondition(lambda self: self.n_calls > 30)
@@ -186,6 +222,7 @@ class Calls(RuleBasedStateMachine):
         if unfit:
             with pytest.raises(RuntimeError, match="|".join(COMPLAINTS[own] for own in unfit)):
                 call(*args, **kwargs)
+            self.seen.update(unfit)
         return bool(unfit)
 
     def begin(self, env_ids, seed, options):
@@ -203,9 +240,10 @@ class Calls(RuleBasedStateMachine):
         self.compare(ids, step, self.serial.step(actions, ids), rows)
 
     def compare(self, ids, step, serial, rows):
-        assert_same_step(step, serial)
+        assert_same(step, serial)
         for index, (env_id, row) in enumerate(zip(ids, rows, strict=True)):
-            assert_same_step(step[index], row)
+            assert_same(step[index], row)
+            self.seen["end" if row.done else "step"] += 1
             self.status[env_id] = "ended" if row.done and not self.autoreset else "ready"
         arrays = [x for name in SCENE + TRANSITION for x in leaves(getattr(step, name)).values()]
         if not self.copy:
@@ -239,19 +277,39 @@ def spoil(actions, model, rng):
     return by_key.get("", by_key)
 
 
-@pytest.mark.parametrize(
-    ("backend", "wrapped", "copy", "autoreset"),
-    [
-        ("process", False, True, True),
-        ("process", True, False, True),
-        ("process", True, True, False),
-        ("process", False, False, False),
-        ("serial", True, True, True),
-        ("serial", False, False, True),
-    ],
-)
-def test_calls_in_any_order_match_the_models(backend, wrapped, copy, autoreset):
-    run_state_machine_as_test(
-        lambda: Calls(backend, wrapped=wrapped, copy=copy, autoreset=autoreset),
-        settings=settings(max_examples=2, stateful_step_count=60, phases=[Phase.generate]),
+def game(observed, acted, *, state_space="obs", shared_reward=False, **rules):
+    spec = me.Spec(
+        agent_names=["red_0", "red_1", "blue_0"],
+        observation_spaces=observed,
+        action_spaces=acted,
+        state_space=state_space,
+        episode_limit=3,
+        shared_reward=shared_reward,
     )
+    return Blueprint(spec, max_length=4, deaths=True, masks=True, infos=True, **rules)
+
+
+VECTORS = [Box(-1, 1, (size,)) for size in (3, 5, 2)]
+BOARDS = [Dict(board=Box(0, 255, (2, size, 3), np.uint8), role=Discrete(3)) for size in (2, 2, 3)]
+BATTLE = game([VECTORS[0]] * 3, [Discrete(4)] * 3, state_space=VECTORS[1], shared_reward=True)
+TURNS = game(
+    BOARDS, [MultiDiscrete([2, 3]), MultiDiscrete([4]), MultiDiscrete([3, 2])], turn_based=True
+)
+MIXED = game(VECTORS, [Discrete(3), Box(1, 2, (2,)), Discrete(5, start=-2)], arrivals=True)
+BENCHES = {
+    "plain": Bench(BATTLE, "process", 2),
+    "wrapped views": Bench(MIXED, "process", 2, wrapped=True, copy=False),
+    "wrapped, manual resets": Bench(TURNS, "process", 3, wrapped=True, autoreset=False),
+    "views, manual resets": Bench(BATTLE, "process", 1, copy=False, autoreset=False),
+    "serial": Bench(TURNS, "serial", 1, wrapped=True),
+}
+
+
+@pytest.mark.parametrize("name", BENCHES)
+def test_calls_in_any_order_match_the_models(name):
+    with closing(BENCHES[name]) as bench:
+        run_state_machine_as_test(
+            seed(name)(lambda: Calls(bench)),
+            settings=settings(max_examples=5, stateful_step_count=30),
+        )
+    assert bench.seen.keys() >= {"step", "end", "recv", "pending", "bad action"}
