@@ -46,9 +46,15 @@ def map_arrays(function: Callable[..., Any], field: Arrays, *others: Arrays) -> 
 
 def take_rows(field: Arrays, rows: Any) -> Arrays:
     """Index the first axis of every array of a field."""
-    return map_arrays(lambda array: array[rows], field)
+    if isinstance(field, dict):
+        return {key: array[rows] for key, array in field.items()}
+    return None if field is None else field[rows]
 
 
 def put_rows(field: Arrays, rows: Any, values: Arrays) -> None:
     """Assign along the first axis of every array of a field."""
-    map_arrays(lambda array, value: array.__setitem__(rows, value), field, values)
+    if isinstance(field, dict):
+        for key, array in field.items():
+            array[rows] = values[key]
+    elif field is not None:
+        field[rows] = values

@@ -17,6 +17,17 @@ TRANSITION = ("reward", "terminated", "truncated", "done", "aborted", "shared_re
 """The fields that describe what led to it; an automatic reset keeps them."""
 
 
+class _EmptyInfos:
+    """The infos of a batch that has none, made when read: they would cost a fifth of an MPE step."""
+
+    def __get__(self, step: Step | None, owner: type) -> list[dict[Any, Any]]:
+        if step is None:
+            raise AttributeError("info")  # This tells dataclass that the field has no default.
+        infos: list[dict[Any, Any]] = [{} for _ in range(len(step.done))]
+        vars(step)["info"] = infos
+        return infos
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Step:
     """What the agents see now, and what the last actions brought.
@@ -47,7 +58,7 @@ class Step:
     """``(...)``: a simulator failure ended it, so this transition must be dropped."""
     shared_reward: Flags
     """``(...)``: ``reward`` repeats one number for the team."""
-    info: Any
+    info: Any = _EmptyInfos()
     """The simulator's own dict, or a list with one for each environment."""
     # None stands for this step itself: a reference cycle would keep big arrays until a collection.
     _final: Step | None = field(default=None, repr=False)
@@ -74,19 +85,19 @@ class Step:
         return self.done & ~self.team_truncated
 
     def __getitem__(self, rows: Any) -> Step:
-        if not isinstance(self.info, list):
+        if not self.done.ndim:
             raise TypeError("only a batched Step has rows; read its fields by name, as step.obs")
         fields = {name: take_rows(getattr(self, name), rows) for name in SCENE + TRANSITION}
         if isinstance(rows, int | np.integer | slice):
             fields["info"] = self.info[rows]
-        else:
+        elif "info" in vars(self):
             fields["info"] = [self.info[row] for row in np.arange(len(self.info))[rows].tolist()]
         fields["_final"] = self._final and self._final[rows]
         return new_step(fields)
 
     def replace(self, **changes: Any) -> Step:
         """Give a step with some fields changed, which shares the others with this one."""
-        if unknown := changes.keys() - vars(self).keys():
+        if unknown := changes.keys() - self.__dataclass_fields__.keys():
             raise TypeError(f"a Step has no field {unknown.pop()!r} to replace")
         return new_step(vars(self) | changes)
 
@@ -97,7 +108,10 @@ class Step:
 
 
 def new_step(fields: dict[str, Any]) -> Step:
-    """Make a step that owns a dict of all its fields, at a fifth of the constructor's cost."""
+    """Make a step that owns a dict of its fields, at a fifth of the constructor's cost.
+
+    A batch in which every info is empty may leave ``info`` out.
+    """
     step = object.__new__(Step)
     object.__setattr__(step, "__dict__", fields)
     return step

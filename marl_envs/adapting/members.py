@@ -6,7 +6,7 @@ from typing import Any
 from numpy.random.mtrand import set_bit_generator
 
 from marl_envs.adapting.adapter import Adapter
-from marl_envs.adapting.attributes import get_attribute, set_attribute
+from marl_envs.adapting.attributes import get_attribute, layers, set_attribute
 from marl_envs.adapting.generators import Generators
 from marl_envs.adapting.row import Row
 from marl_envs.copying import copy_value
@@ -70,7 +70,7 @@ class AdapterMember(Member):
 
     def __init__(self, adapter: Adapter) -> None:
         super().__init__(adapter, adapter._generators)
-        self.layers = (type(adapter).__name__, type(adapter.simulator).__name__)
+        self.layers = tuple(type(one).__name__ for one in (adapter, *layers(adapter.simulator)))
         self._adapter = adapter
         layout = adapter.spec.action_layout
         self._decode = None if layout.indices else layout.decode

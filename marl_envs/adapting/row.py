@@ -9,6 +9,7 @@ import numpy as np
 
 from marl_envs.arrays import PLAIN, leaves
 from marl_envs.copying import copy_value
+from marl_envs.spaces.actions import join_heads
 from marl_envs.spaces.casting import fit
 from marl_envs.spaces.observations import MASK_KEY
 from marl_envs.spec import Spec
@@ -59,7 +60,9 @@ class Row:
         self._equal_obs = self._obs[PLAIN] if equal else None
         self._pack_rewards = struct.Struct(f"={spec.n_agents}f").pack_into
         self._shared = buffers.shared_reward.data
-        self._equal_masks = len(self._actions.heads) == 1 and self._actions.own_columns.all()
+        self._equal_masks = len(self._actions.heads) == 1 and all(
+            len(columns) == spec.n_actions for columns in self._actions.own_columns
+        )
         if self._equal_masks:
             self._pack_mask = struct.Struct(f"{spec.n_actions}?").pack
             self._mask_bytes = self._masks.data.cast("B")
@@ -132,11 +135,10 @@ class Row:
         if self._masks is None:
             return
         self._masked = True
-        if isinstance(mask, tuple | list) and mask and np.ndim(mask[0]):
-            mask = np.concatenate(mask)
+        mask = join_heads(mask, self._spec.action_spaces[agent])
         columns, target = self._actions.own_columns[agent], self._masks[agent]
         what = f"the action mask of agent {self._spec.agent_names[agent]!r}"
-        given = fit(mask, (int(np.count_nonzero(columns)),), _FLOAT32, what) != 0
+        given = fit(mask, columns.shape, _FLOAT32, what) != 0
         target[:] = self._actions.noop_mask
         target[columns] = given
         for head in self._actions.heads:
@@ -150,7 +152,7 @@ class Row:
             return
         mask = info.get(MASK_KEY)
         if mask is None and info.get("valid_actions") is not None:
-            mask = np.zeros(np.count_nonzero(self._actions.own_columns[agent]), bool)
+            mask = np.zeros(len(self._actions.own_columns[agent]), bool)
             start = getattr(self._spec.action_spaces[agent], "start", 0)
             mask[np.fromiter(info["valid_actions"], np.intp) - start] = True
         if mask is not None:
@@ -208,6 +210,7 @@ class Row:
         self._buffers.aborted[self._index] = True
         self._reward[:] = 0
         self.end(truncated=True)
+        self.absent.clear()  # Those that left on the last good step keep its observation.
 
     def hold_back(self, agent: int) -> None:
         """At a reset, mark an agent that is not in the game yet."""
@@ -236,10 +239,9 @@ class Row:
         self.leaving = set()
 
     def _blank_absent(self) -> None:
-        if not self._buffers.aborted[self._index]:
-            for array in self._obs.values():
-                for agent in self.absent:
-                    array[agent] = 0
+        for array in self._obs.values():
+            for agent in self.absent:
+                array[agent] = 0
 
     def _save(self) -> tuple[Any, ...]:
         sets = set(self.absent), set(self.leaving)

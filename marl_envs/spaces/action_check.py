@@ -75,7 +75,8 @@ class ActionCheck:
         if array.dtype.kind not in "biuf":
             raise ValueError(f"{what} must be numbers, got dtype {array.dtype}")
         trailing_axis = key in self._tables and array.shape == (*expected, 1)
-        if array.shape != expected and not trailing_axis:
+        no_rows = array.shape == (0,) == expected[:1]
+        if array.shape != expected and not (trailing_axis or no_rows):
             raise ValueError(
                 f"{what} have shape {array.shape}, expected {expected}; "
                 "pass one action per agent, including dead ones"

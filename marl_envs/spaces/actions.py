@@ -1,6 +1,6 @@
 """Where each agent's action goes in the padded arrays, and its way back to the simulator."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -82,15 +82,21 @@ class ActionLayout:
 
         self.full_mask: Flags = np.zeros((len(agent_spaces), self.n_actions), bool)
         """``(N, A)``: every action but the padding."""
-        self.own_columns = self.full_mask.copy()
-        """``(N, A)``: the columns that an agent's own, unpadded mask fills."""
         for part in self.discrete.values():
             for k, head in enumerate(part.columns):
                 self.full_mask[:, head] = np.arange(part.nvec[k]) < part.sizes[:, k, None]
-                self.own_columns[:, head] = self.full_mask[:, head] & part.used[:, k, None]
+        self.own_columns = [self._own_columns(agent) for agent in range(len(agent_spaces))]
+        """For each agent, the columns that its own, unpadded mask fills, in that mask's order."""
         self.noop_mask: Flags = np.zeros(self.n_actions, bool)
         """``(A,)``: action 0 of each head."""
         self.noop_mask[[head.start for head in self.heads]] = True
+
+    def _own_columns(self, agent: int) -> Array:
+        columns: list[int] = []
+        for part in filter(None, map(self.discrete.get, self.agents[agent])):
+            for k in np.flatnonzero(part.used[agent]):
+                columns += range(part.offsets[k], part.offsets[k] + part.sizes[agent, k])
+        return np.array(columns, np.intp)
 
     def decode(self, actions: Arrays) -> list[Any]:
         """Turn one environment's checked actions into a member of each agent's own space."""
@@ -103,6 +109,19 @@ class ActionLayout:
             }
             decoded.append(assemble(self._spaces[agent], values))
         return decoded
+
+
+def join_heads(mask: Any, space: Any) -> Any:
+    """Flatten a mask that comes nested like its action space; a flat one stays as it is."""
+    if isinstance(space, spaces.Box):
+        return []
+    if isinstance(mask, Mapping):
+        return np.concatenate([join_heads(mask.get(key), own) for key, own in space.items()])
+    if not (isinstance(mask, tuple | list) and any(m is None or np.ndim(m) for m in mask)):
+        return mask
+    if isinstance(space, spaces.Tuple) and len(mask) == len(space):
+        mask = list(map(join_heads, mask, space))
+    return np.concatenate(mask)
 
 
 def _nvec(space: Any) -> list[int]:

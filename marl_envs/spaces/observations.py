@@ -89,9 +89,11 @@ class ObsLayout:
 
     def _add_agent(self, space: Space, owner: str) -> None:
         found = find_leaves(space, owner)
-        mask = found.pop(MASK_KEY, None) if len(found) > 1 else None
-        if mask and len(found) == 1:
-            found = {PLAIN: found.popitem()[1]}
+        rest = {key: leaf for key, leaf in found.items() if leaf.path[:1] != (MASK_KEY,)}
+        mask = None
+        if isinstance(space, spaces.Dict) and 0 < len(rest) < len(found):
+            mask = Leaf((MASK_KEY,), space[MASK_KEY])
+            found = rest if len(rest) > 1 else {PLAIN: rest.popitem()[1]}
         self.masks.append(mask)
         self.agents.append({key: ObsLeaf(leaf, owner) for key, leaf in found.items()})
 

@@ -134,8 +134,8 @@ class Buffers:
                     )
                 np.copyto(array[row, ...], given[key], casting="same_kind")
 
-    def read(self, rows: Any, info: list[Any], *, copy: bool) -> Step:
-        """Give some rows as a step: the caller's own arrays, or read-only views."""
+    def read(self, rows: Any, *, copy: bool) -> Step:
+        """Give some rows as a step with no infos: the caller's own arrays, or read-only views."""
         take: Callable[[Array], Array]
         if rows is ALL:
             take = np.ndarray.copy if copy else np.ndarray.view
@@ -145,10 +145,9 @@ class Buffers:
             name: take(field) if type(field) is np.ndarray else field and map_arrays(take, field)
             for name, field in self._fields.items()
         }
-        fields["info"] = info
         return self._finish(fields, copy=copy)
 
-    def read_final(self, step: Step, env_ids: Array, info: list[Any], *, copy: bool) -> Step:
+    def read_final(self, step: Step, env_ids: Array, *, copy: bool) -> Step:
         """Give the rows of a step that was just read as they were before automatic resets."""
         ended = np.flatnonzero(step.done)
         ended_ids = env_ids[ended]
@@ -160,7 +159,7 @@ class Buffers:
             merged[ended] = final[ended_ids]
             return merged
 
-        fields = vars(step) | {"info": info}
+        fields = vars(step).copy()
         for name, final in self._final_fields.items():
             if final is not None:
                 fields[name] = map_arrays(merge, fields[name], final)

@@ -62,7 +62,10 @@ class Pool(Env):
             raise
         crew.supervise()
         super().__init__(spec, (n_envs,) if batched else (), autoreset=autoreset)
-        sizes = f"{spec.n_agents} agents, obs {spec.obs_shape}, state {spec.state_shape}"
+        sizes = (
+            f"{spec.n_agents} agents, obs {spec.obs_shape}, state {spec.state_shape}, "
+            f"actions {spec.action_shape}, mask {spec.n_actions}"
+        )
         self._description: tuple[str, ...] = (*built[0][1], sizes)
         self._check_actions = ActionCheck(spec, self.batch_shape)
         self._status = np.full(n_envs, UNSTARTED, np.int8)
@@ -137,7 +140,7 @@ class Pool(Env):
 
     def _latest(self, ids: EnvIds) -> Step:
         self._require(ids, ENDED)
-        return self._buffers.read(ids, [{} for _ in ids], copy=True)
+        return self._buffers.read(ids, copy=True)
 
     @_interruptible
     def _reach(self, ids: EnvIds, method: str, args: tuple[Any, ...]) -> list[Any]:
@@ -183,7 +186,7 @@ class Pool(Env):
         self._buffers.clear_transition(ids)
         self._buffers.done[ids] = self._status[ids] == ENDED
         recovery.keep(ids)
-        return self._buffers.read(ids, [{} for _ in ids], copy=self._copy)
+        return self._buffers.read(ids, copy=self._copy)
 
     def _require(self, ids: EnvIds, *allowed: int) -> None:
         """Raise unless the environments are ready, or in one of the other states given."""
@@ -227,18 +230,23 @@ class Pool(Env):
         if recovery.cut:
             for env_id, (first_info, _) in recovery.resume(ids).items():
                 said[env_id] = first_info, said.get(env_id, (None, None))[1]
-        pairs = [said.pop(env_id, (None, None)) for env_id in ids.tolist()] if said else None
-        infos = [info or {} for info, _ in pairs] if pairs else [{} for _ in range(len(ids))]
-        step = buffers.read(ALL if ids is self._all else ids, infos, copy=self._copy)
-        if not np.count_nonzero(step.done):
-            return step
-        if not self.autoreset:
-            self._status[ids[step.done]] = ENDED
-            return step
-        final_infos = list(infos)
+        step = buffers.read(ALL if ids is self._all else ids, copy=self._copy)
+        if np.count_nonzero(step.done):
+            if self.autoreset:
+                step = step.replace(_final=buffers.read_final(step, ids, copy=self._copy))
+            else:
+                self._status[ids[step.done]] = ENDED
+        return self._with_infos(step, ids) if said else step
+
+    def _with_infos(self, step: Step, ids: EnvIds) -> Step:
+        pairs = [self._infos.pop(env_id, (None, None)) for env_id in ids.tolist()]
+        infos = [info or {} for info, _ in pairs]
+        if step.final is step:
+            return step.replace(info=infos)
+        finals = list(infos)
         for row in np.flatnonzero(step.done).tolist():
-            final_infos[row] = (pairs and pairs[row][1]) or {}
-        return step.replace(_final=buffers.read_final(step, ids, final_infos, copy=self._copy))
+            finals[row] = pairs[row][1] or {}
+        return step.replace(info=infos, _final=step.final.replace(info=finals))
 
     def _forget_interrupted_call(self) -> None:
         self._crew.require_usable()

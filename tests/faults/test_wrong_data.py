@@ -255,3 +255,28 @@ def test_an_unseeded_reset_keeps_what_the_factory_seeded():
         drawn = envs.reset().obs[:, 0, :2]
     expected = [[np.random.RandomState(s).rand(), random.Random(s).random()] for s in (5, 6)]
     np.testing.assert_array_equal(drawn, np.float32(expected))
+
+
+def test_a_mask_that_is_nested_like_the_actions_reaches_the_right_columns():
+    two, three = spaces.Discrete(2), spaces.Discrete(3)
+    acted = {"a": spaces.Dict(y=three), "b": spaces.Dict(x=two, y=three, z=spaces.Box(0, 1))}
+    masks = {"a": {"y": [0, 1, 1]}, "b": {"y": [1, 0, 0], "x": [0, 1]}}
+
+    def observed(name):
+        heads = {key: spaces.MultiBinary(len(mask)) for key, mask in masks[name].items()}
+        return spaces.Dict(observation=spaces.Box(0, 1, (2,)), action_mask=spaces.Dict(heads))
+
+    simulator = ParallelFake(acted=acted)
+    simulator.observation_space = observed
+    simulator._show = lambda: {n: {"observation": [1, 1], "action_mask": masks[n]} for n in "ab"}
+    with me.adapt(simulator) as env:
+        step = env.reset()
+    assert env.spec.action_nvec == {"y": (3,), "x": (2,)}
+    assert step.obs.shape == (2, 2)
+    assert step.avail_actions.tolist() == [[0, 1, 1, 1, 0], [1, 0, 0, 0, 1]]
+
+
+def test_a_step_of_no_environments_is_empty():
+    with counters(2, backend="serial") as envs:
+        envs.reset()
+        assert envs.step([], env_ids=[]).obs.shape == (0, 2, 3)

@@ -64,7 +64,11 @@ class RayTransport(Transport):
     """Actors spread over the cluster that the user has joined."""
 
     def __init__(self, ray_options: Mapping[str, Any]) -> None:
-        options = {"scheduling_strategy": "SPREAD", **ray_options}
+        runtime = dict(ray_options.get("runtime_env", {}))
+        # Ray would kill the worker's guardian before it could end the worker's games.
+        spare_children = {"RAY_kill_child_processes_on_worker_exit": "false"}
+        runtime["env_vars"] = spare_children | runtime.get("env_vars", {})
+        options = {"scheduling_strategy": "SPREAD", **ray_options, "runtime_env": runtime}
         self._actor_class = _joined_ray().remote(Actor).options(**options)
         self._heritage = Heritage.of_this_process()
         self._links: dict[int, _Link] = {}
