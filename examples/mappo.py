@@ -20,7 +20,7 @@ from torch import Tensor, nn
 from tqdm import tqdm
 
 import marl_envs as me
-from marl_envs.training import collect_episodes
+from marl_envs.training import evaluate
 from marl_envs.wrappers import AgentID, Flatten
 
 Rollout = dict[str, Tensor]
@@ -34,7 +34,7 @@ def parse(argv: Sequence[str] | None = None) -> argparse.Namespace:
     add = parser.add_argument
     add("--env", default="mpe/simple_spread", help="an environment id")
     add("--env-kwargs", type=json.loads, default={}, help="the simulator's arguments, as JSON")
-    add("--steps", type=int, default=2_400_000, help="environment steps to train for")
+    add("--steps", type=int, default=2_000_000, help="environment steps to train for")
     add("--seed", type=int, default=0, help="for the networks, sampling and environments")
     add("--n-envs", type=int, default=128, help="environments stepped together")
     add("--horizon", type=int, default=25, help="steps of each environment in a rollout")
@@ -200,6 +200,11 @@ def transition(step: me.Step, chosen: Tensor, after: me.Step) -> dict[str, np.nd
     } | ({} if step.avail_actions is None else {"mask": step.avail_actions})
 
 
+def stack(kept: list[dict[str, np.ndarray]]) -> Rollout:
+    """Join transitions into ``(T, E, ...)`` tensors."""
+    return {name: torch.from_numpy(np.stack([one[name] for one in kept])) for name in kept[0]}
+
+
 def advantages(rollout: Rollout, value: Tensor, future: Tensor, gamma: float, lam: float) -> Tensor:
     """Give ``(T, E, N)`` generalized advantages. A time limit ends the trace but bootstraps."""
     errors = rollout["reward"] + gamma * future * ~rollout["terminal"] - value
@@ -276,7 +281,9 @@ def train(envs: me.Env, args: argparse.Namespace) -> tuple[Team, list[tuple[int,
     size = args.horizon * envs.n_envs
     curve, earned = [], np.zeros(envs.n_envs)
 
-    with tqdm(total=math.ceil(args.steps / size) * size, unit="step", unit_scale=True) as bar:
+    with tqdm(
+        total=math.ceil(args.steps / size) * size, unit="step", unit_scale=True, mininterval=1
+    ) as bar:
         for steps in range(0, args.steps, size):
             kept, returns = [], []
             for _ in range(args.horizon):
@@ -288,21 +295,13 @@ def train(envs: me.Env, args: argparse.Namespace) -> tuple[Team, list[tuple[int,
                 earned[after.done] = 0
                 step = after
 
-            rollout = {k: torch.from_numpy(np.stack([one[k] for one in kept])) for k in kept[0]}
             optimizer.param_groups[0]["lr"] = args.lr * (1 - steps / args.steps)
-            improve(team, optimizer, rollout, args)
+            improve(team, optimizer, stack(kept), args)
             curve.append((steps + size, float(np.mean(returns)) if returns else math.nan))
             if returns:
                 bar.set_postfix(episode_return=curve[-1][1], refresh=False)
             bar.update(size)
     return team, curve
-
-
-def greedy_returns(envs: me.Env, team: Team, n_episodes: int) -> np.ndarray:
-    """Play ``n_episodes`` or a few more, and give the agents' mean return in each."""
-    rounds = range(math.ceil(n_episodes / envs.n_envs))
-    played = (collect_episodes(envs, team.play_greedily) for _ in rounds)
-    return np.concatenate([one.reward[~one.aborted].sum(axis=1).mean(axis=1) for one in played])
 
 
 def main(argv: Sequence[str] | None = None) -> None:
@@ -313,7 +312,7 @@ def main(argv: Sequence[str] | None = None) -> None:
         args.out.mkdir(parents=True, exist_ok=True)
         team, curve = train(envs, args)
         torch.save(team.state_dict(), f"{stem}.pt")
-        score = float(greedy_returns(envs, team, args.eval_episodes).mean())
+        score = float(evaluate(envs, team.play_greedily, args.eval_episodes).returns.mean())
 
     figure = Figure(layout="constrained")
     axes = figure.add_subplot(title=stem.name, xlabel="steps", ylabel="return of one agent")

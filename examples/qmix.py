@@ -22,7 +22,7 @@ from torch.nn.utils.rnn import pad_sequence
 from tqdm import tqdm
 
 import marl_envs as me
-from marl_envs.training import Episodes, Policy, collect_episodes
+from marl_envs.training import Episodes, Policy, RandomPolicy, collect_episodes, evaluate
 from marl_envs.wrappers import AgentID, Flatten, LastAction
 
 Batch = dict[str, Tensor]
@@ -58,12 +58,25 @@ def parse(argv: Sequence[str] | None = None) -> argparse.Namespace:
     return args
 
 
+class Rescale(nn.Module):
+    """Centres inputs, and shrinks wide ones such as grid coordinates, as a fixed sample says."""
+
+    def __init__(self, sample: np.ndarray) -> None:
+        super().__init__()
+        rows = torch.from_numpy(sample).float().flatten(0, -2)
+        self.register_buffer("mean", rows.mean(0))
+        self.register_buffer("scale", rows.std(0, correction=0).clamp(min=0.5))
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        return (inputs - self.mean) / self.scale
+
+
 class Agent(nn.Module):
     """The action values of one agent, from its own history. All agents share the weights."""
 
-    def __init__(self, n_inputs: int, n_actions: int, width: int) -> None:
+    def __init__(self, obs: np.ndarray, n_actions: int, width: int) -> None:
         super().__init__()
-        self.encoder = nn.Sequential(nn.Linear(n_inputs, width), nn.ReLU())
+        self.encoder = nn.Sequential(Rescale(obs), nn.Linear(obs.shape[-1], width), nn.ReLU())
         self.memory = nn.GRU(width, width)
         self.head = nn.Linear(width, n_actions)
         nn.init.normal_(self.head.weight, std=1e-3)
@@ -78,8 +91,9 @@ class Agent(nn.Module):
 class Mixer(nn.Module):
     """The team's value: a function of the state that rises with every agent's value."""
 
-    def __init__(self, n_agents: int, state_size: int, width: int = 32) -> None:
+    def __init__(self, n_agents: int, states: np.ndarray, width: int = 32) -> None:
         super().__init__()
+        self.rescale, state_size = Rescale(states), states.shape[-1]
 
         def from_state(n_outputs: int) -> nn.Module:
             return nn.Sequential(nn.Linear(state_size, 64), nn.ReLU(), nn.Linear(64, n_outputs))
@@ -93,18 +107,20 @@ class Mixer(nn.Module):
 
     def forward(self, values: Tensor, state: Tensor) -> Tensor:
         """Mix ``(..., N)`` values into ``(...)``."""
+        state = self.rescale(state)
         weights = self.weights_in(state).abs().unflatten(-1, (values.shape[-1], -1))
         mixed = nn.functional.elu((values[..., None] * weights).sum(-2) + self.bias_in(state))
         return (mixed * self.weights_out(state).abs()).sum(-1) + self.bias_out(state)[..., 0]
 
 
 class Team(nn.Module):
-    """The agents and their mixer."""
+    """The agents and their mixer, with inputs scaled to suit a sample of episodes."""
 
-    def __init__(self, spec: me.Spec, width: int, *, vdn: bool) -> None:
+    def __init__(self, sample: Episodes, width: int, *, vdn: bool) -> None:
         super().__init__()
-        self.agent = Agent(spec.obs_shape[0], spec.n_actions, width)
-        self.mixer = None if vdn else Mixer(spec.n_agents, spec.state_shape[0])
+        seen, (n_agents, n_actions) = sample.alive.any(axis=-1), sample.avail_actions.shape[2:]
+        self.agent = Agent(sample.obs[seen], n_actions, width)
+        self.mixer = None if vdn else Mixer(n_agents, sample.state[seen])
 
     def mix(self, values: Tensor, actions: Tensor, state: Tensor) -> Tensor:
         """Give the joint value of ``(..., N)`` actions, from ``(..., N, A)`` values."""
@@ -112,13 +128,15 @@ class Team(nn.Module):
         return chosen.sum(-1) if self.mixer is None else self.mixer(chosen, state)
 
     def policy(self, epsilon: float = 0.0) -> Policy:
-        """Give an epsilon-greedy policy with an empty memory, for one `collect_episodes`."""
+        """Give an epsilon-greedy policy with a memory of its own, for one batch."""
         hidden = None
 
         @torch.no_grad()
         def act(step: me.Step) -> Tensor:
             nonlocal hidden
-            values, hidden = self.agent(torch.from_numpy(step.obs).float()[None], hidden)
+            if hidden is not None:  # `done` marks the first move of an episode.
+                hidden[0, np.repeat(step.done, step.alive.shape[1])] = 0
+            values, hidden = self.agent(torch.from_numpy(step.obs)[None], hidden)
             explore = torch.rand(*step.alive.shape, 1) < epsilon
             scores = torch.where(explore, torch.rand_like(values[0]), values[0])
             return best_legal(scores, torch.from_numpy(step.avail_actions))
@@ -145,7 +163,7 @@ def split(episodes: Episodes) -> Iterator[Batch]:
 def td_loss(team: Team, target: Team, episodes: list[Batch], gamma: float) -> Tensor:
     """Give the mean squared double-Q error of the team's value over some episodes."""
     batch = {name: pad_sequence([one[name] for one in episodes]) for name in episodes[0]}
-    obs, state = batch["obs"].float(), batch["state"].float()  # (T + 1, batch, ...)
+    obs, state = batch["obs"], batch["state"]  # (T + 1, batch, ...)
     values, _ = team.agent(obs)
     with torch.no_grad():
         best = best_legal(values[1:], batch["avail_actions"][1:])
@@ -154,15 +172,6 @@ def td_loss(team: Team, target: Team, episodes: list[Batch], gamma: float) -> Te
         wanted = batch["team_reward"] + gamma * future * ~batch["terminated"]
     errors = team.mix(values[:-1], batch["actions"], state[:-1]) - wanted
     return errors[batch["filled"]].square().mean()
-
-
-def greedy_returns(envs: me.Env, team: Team, n_episodes: int) -> np.ndarray:
-    """Give the mean agent's return in each of at least ``n_episodes`` greedy episodes."""
-    returns = []
-    while len(returns) < n_episodes:
-        episodes = collect_episodes(envs, team.policy())
-        returns.extend(episodes.reward[~episodes.aborted].sum(axis=1).mean(axis=1))
-    return np.array(returns)
 
 
 def make_envs(args: argparse.Namespace) -> me.Env:
@@ -182,18 +191,19 @@ def train(envs: me.Env, args: argparse.Namespace) -> tuple[Team, list[tuple[int,
     torch.set_num_threads(args.threads)
     torch.manual_seed(args.seed)
     rng = random.Random(args.seed)
-    envs.reset(seed=args.seed)
-    team = Team(envs.spec, args.hidden, vdn=args.vdn)
+    episodes = collect_episodes(envs, RandomPolicy(envs.spec, args.seed), seed=args.seed)
+    team = Team(episodes, args.hidden, vdn=args.vdn)
     target = copy.deepcopy(team)
     optimizer = torch.optim.Adam(team.parameters(), args.lr, foreach=True)
     buffer: deque[Batch] = deque(maxlen=args.buffer_size)
     curve, steps, n_updates = [], 0, 0
 
-    with tqdm(total=args.steps, unit="step", unit_scale=True) as bar:
+    with tqdm(total=args.steps, unit="step", unit_scale=True, mininterval=1) as bar:
         while steps < args.steps:
-            epsilon = np.interp(steps, [0, args.anneal_steps], [1, 0.05])
+            if curve:  # The first round was played at random, above.
+                epsilon = np.interp(steps, [0, args.anneal_steps], [1, 0.05])
+                episodes = collect_episodes(envs, team.policy(epsilon))
             optimizer.param_groups[0]["lr"] = args.lr * (1 - 0.9 * steps / args.steps)
-            episodes = collect_episodes(envs, team.policy(epsilon))
             buffer.extend(split(episodes))
             steps += int(episodes.length.sum())
 
@@ -208,8 +218,8 @@ def train(envs: me.Env, args: argparse.Namespace) -> tuple[Team, list[tuple[int,
                     target.load_state_dict(team.state_dict())
 
             if steps >= args.steps * min(len(curve) / 20, 1):
-                returns = greedy_returns(envs, team, args.eval_episodes // 10 or 1)
-                curve.append((steps, float(returns.mean())))
+                result = evaluate(envs, team.policy(), 2 * envs.n_envs, progress=False)
+                curve.append((steps, float(result.returns.mean())))
                 bar.set_postfix(greedy_return=curve[-1][1], refresh=False)
             bar.update(min(steps, args.steps) - bar.n)
     return team, curve
@@ -223,14 +233,13 @@ def main(argv: Sequence[str] | None = None) -> None:
         args.out.mkdir(parents=True, exist_ok=True)
         team, curve = train(envs, args)
         torch.save(team.state_dict(), args.out / f"{name}.pt")
-        returns = greedy_returns(envs, team, args.eval_episodes)
+        score = float(evaluate(envs, team.policy(), args.eval_episodes).returns.mean())
 
     figure, picture = Figure(layout="constrained"), args.out / f"{name}.png"
     axes = figure.add_subplot(title=name, xlabel="steps", ylabel="greedy return of one agent")
     axes.plot(*zip(*curve, strict=True), marker=".")
     figure.savefig(picture)
-    result = {"eval_return": float(returns.mean()), "steps": curve[-1][0], "curve": str(picture)}
-    print(json.dumps(result))
+    print(json.dumps({"eval_return": score, "steps": curve[-1][0], "curve": str(picture)}))
 
 
 if __name__ == "__main__":
