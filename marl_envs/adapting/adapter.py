@@ -35,6 +35,17 @@ class Adapter(Relay):
         self._generators.isolate_python(self._options["isolate_random"])
         super().__init__(apply_options(spec, self._options), (), autoreset=False)
 
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        # A method that happened to be named _step would take the place of Env's own.
+        if taken := sorted(
+            name for name in Env.__abstractmethods__ & vars(cls).keys() if name[0] == "_"
+        ):
+            raise TypeError(
+                f"{cls.__name__} defines {', '.join(taken)}, which Env uses itself; choose another "
+                "name, and reset and step the simulator in begin and advance"
+            )
+
     @abstractmethod
     def begin(self, row: Row, seed: int | None, options: ResetOptions) -> None:
         """Reset the simulator and write what it shows. With no seed, continue its stream."""

@@ -32,13 +32,18 @@ class Freezer(cloudpickle.Pickler):  # type: ignore[misc]
 
     ``fixed`` has a key, by id, for each object that is to be looked up again and not copied.
     ``foreign`` lists those of them that are arrays in C's hands, which a simulator may view.
+    ``constants`` has keys for objects that are looked up again, and then given their attributes.
     """
 
     def __init__(
-        self, file: io.BytesIO, fixed: Mapping[int, Any], foreign: Callable[[], list[Array]]
+        self,
+        file: io.BytesIO,
+        fixed: Mapping[int, str],
+        foreign: Callable[[], list[Array]],
+        constants: Mapping[int, str],
     ) -> None:
         super().__init__(file, protocol=4)
-        self._fixed, self._foreign = fixed, foreign
+        self._fixed, self._foreign, self._constants = fixed, foreign, constants
         self.code: list[Any] = []
         """Classes and functions, which are not copied either. Their key is their index here."""
         self._indices: dict[int, int] = {}
@@ -47,6 +52,8 @@ class Freezer(cloudpickle.Pickler):  # type: ignore[misc]
         kind = type(value)
         if kind in _BUILT_IN:
             return None
+        if kind is _Key:
+            return str(value)
         if id(value) in self._fixed:
             return self._fixed[id(value)]
         # Unpickling a class that went by value would rewrite the original.
@@ -67,8 +74,10 @@ class Freezer(cloudpickle.Pickler):  # type: ignore[misc]
             return NotImplemented
         if _is_handle(value) or is_physics(value):
             raise TypeError(f"it holds a {kind.__module__}.{kind.__name__}")
-        if is_plain(value):
-            return _new, (kind,), vars(value), None, None, _set_attributes
+        key = self._constants.get(id(value))
+        if key or is_plain(value):
+            found, attributes = key and _Key(key), getattr(value, "__dict__", None)
+            return _find_or_make, (found, kind), attributes, None, None, _set_attributes
         if _is_opaque(kind):
             raise TypeError(f"its {kind.__module__}.{kind.__name__} keeps state in compiled code")
         if isinstance(value, EzPickle):
@@ -89,11 +98,12 @@ class Freezer(cloudpickle.Pickler):  # type: ignore[misc]
 
 def is_plain(value: Any) -> bool:
     """Tell whether all that an object holds is in its ``__dict__``."""
+    kind: Any = type(value)
     return (
-        type(value).__new__ is object.__new__
-        and type(value).__basicsize__ <= _PLAIN_SIZE
+        kind.__new__ is object.__new__
+        and kind.__basicsize__ <= _PLAIN_SIZE
         and type(getattr(value, "__dict__", None)) is dict
-        and not any(vars(base).get("__slots__") for base in type(value).__mro__)
+        and not any(vars(base).get("__slots__") for base in kind.__mro__)
     )
 
 
@@ -124,8 +134,12 @@ def _package(kind: type) -> str:
     return str(kind.__module__).partition(".")[0]
 
 
-def _new(kind: type) -> Any:
-    return object.__new__(kind)
+class _Key(str):
+    pass
+
+
+def _find_or_make(found: Any, kind: type) -> Any:
+    return object.__new__(kind) if found is None else found
 
 
 def _set_attributes(target: Any, attributes: dict[str, Any]) -> None:

@@ -3,8 +3,8 @@
 import io
 import pickle
 import random
-import sys
 from dataclasses import dataclass
+from types import FunctionType
 from typing import Any
 
 import cloudpickle
@@ -54,7 +54,9 @@ def freeze(adapter: Any) -> Frozen:
         fixed.update({id(array): key for key, array in arrays.items()})
         return list(arrays.values())
 
-    freezer = Freezer(file, fixed, foreign)
+    freezer = Freezer(
+        file, fixed, foreign, {id(value): key for key, value in frame.constants.items()}
+    )
     try:
         freezer.dump([frame.state_of(holder) for holder in frame.holders])
     except Exception as error:
@@ -75,12 +77,14 @@ def thaw(adapter: Any, frozen: Frozen) -> None:
     for data, saved in physics:
         require_same_sizes(data, saved)
     code = pickle.loads(frozen.code) if isinstance(frozen.code, bytes) else frozen.code
+    known = frame.fixed | frame.constants
 
     class Thawer(pickle.Unpickler):
         def persistent_load(self, key: Any) -> Any:
             if isinstance(key, int):
                 return code[key]
-            return frame.fixed[key] if key in frame.fixed else frame.foreign_arrays()[key]
+            # A worker lacks those constants of the user's script that its code does not name.
+            return frame.foreign_arrays()[key] if ":" in key else known.get(key)
 
     states = Thawer(io.BytesIO(frozen.attributes)).load()
     for holder, state in zip(frame.holders, states, strict=True):
@@ -109,11 +113,7 @@ class _Frame:
         generators = [vars(random)["_inst"], vars(np.random.mtrand)["_rand"]]
         kept = [*self.holders, *self._structures, *generators]
         self.fixed: dict[Any, Any] = {str(index): value for index, value in enumerate(kept)}
-        # A marker, as in ``if self.phase is _OVER``, is nothing but its identity.
-        for module in {base.__module__ for one in self.holders for base in type(one).__mro__}:
-            for name, value in getattr(sys.modules.get(module), "__dict__", {}).items():
-                if type(value) is object:
-                    self.fixed[f"{module}.{name}"] = value
+        self.constants = _constants(self.holders)
 
     def stays(self, holder: Any, name: str) -> bool:
         """Tell whether an attribute is no part of the game, and so is neither saved nor loaded."""
@@ -140,3 +140,17 @@ class _Frame:
                 for _, value in sorted(vars(layer).items()):
                     if isinstance(value, gymnasium.Env):
                         self._add_layers(value)
+
+
+def _constants(holders: list[Any]) -> dict[str, Any]:
+    """Find the objects that code may test by identity, as in ``if self.turn is WHITE``."""
+    classes = {base for holder in holders for base in type(holder).__mro__}
+    members = (member for base in classes for member in vars(base).values())
+    # A class that came to a worker by value has globals that are in no module.
+    scopes = {id(m.__globals__): m.__globals__ for m in members if type(m) is FunctionType}
+    return {
+        f"{scope.get('__name__')}.{name}": value
+        for scope in scopes.values()
+        for name, value in scope.items()
+        if type(value) is object or (name.isupper() and is_plain(value))
+    }

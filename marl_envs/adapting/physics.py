@@ -1,7 +1,6 @@
 """MuJoCo's state, which goes back into the structures that a simulator and its renderer share."""
 
 import copy
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -25,7 +24,7 @@ def save_physics(data: Any) -> Any:
 
 def require_same_sizes(data: Any, saved: Any) -> None:
     """Refuse physics of another model, which MuJoCo would copy out of bounds."""
-    for name in _fields(type(data.model)):
+    for name in _fields(data.model):
         size = getattr(data.model, name) if name.startswith("n") else None
         if isinstance(size, int) and size != (found := getattr(saved.model, name)):
             raise ValueError(f"the snapshot is of another model: its {name} is {found}, not {size}")
@@ -38,20 +37,19 @@ def load_physics(data: Any, saved: Any) -> None:
     for name, array in arrays_of(data.model).items():
         array[...] = getattr(saved.model, name)
     for part in ("opt", "stat"):
-        for name in _fields(type(getattr(data.model, part))):
+        for name in _fields(getattr(data.model, part)):
             setattr(getattr(data.model, part), name, getattr(getattr(saved.model, part), name))
     mujoco.mj_copyData(data, data.model, saved)
 
 
 def arrays_of(structure: Any) -> dict[str, Array]:
     """Give the writable arrays of an ``MjData`` or an ``MjModel``, as views by name."""
-    values = {name: getattr(structure, name) for name in _fields(type(structure))}
+    values = {name: getattr(structure, name) for name in _fields(structure)}
     return {
         k: v for k, v in values.items() if type(v) is np.ndarray and v.size and v.flags.writeable
     }
 
 
-@cache
-def _fields(kind: type) -> list[str]:
-    members = vars(kind).items()
+def _fields(structure: Any) -> list[str]:
+    members = vars(type(structure)).items()
     return [name for name, member in members if isinstance(member, property) and name[0] != "_"]

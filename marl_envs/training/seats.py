@@ -76,7 +76,8 @@ class Seats:
         layout, obs = self.spec.obs_layout, leaves(step.obs)
         own = {}
         for key, shape in layout.shapes.items():
-            unpadded = obs[self._obs_keys[key]][(..., *map(slice, shape))]
+            region: Any = (..., *map(slice, shape))
+            unpadded = obs[self._obs_keys[key]][region]
             own[key] = unpadded.take(self.indices, axis=1).astype(layout.dtypes[key], copy=False)
         masks = None
         if len(self._columns):

@@ -137,7 +137,7 @@ class _Table:
         self._side_of = np.full(spec.n_agents, -1)
         for side, seats in enumerate(self._sides):
             self._side_of[seats] = side
-        if idle := [spec.agent_names[seat] for seat in np.flatnonzero(self._side_of < 0)]:
+        if idle := [spec.agent_names[seat] for seat in np.flatnonzero(self._side_of < 0).tolist()]:
             raise ValueError(f"every agent must be on a side, but {idle} are on none")
         self._envs, self._members = envs, members
         self._players: dict[int, Player] = {}

@@ -97,7 +97,7 @@ class Opponents(Wrapper):
         self._pending[ids] = True
 
     def _recv(self, n: int | None) -> tuple[EnvIds, Step]:
-        n_pending = np.count_nonzero(self._pending)
+        n_pending = int(self._pending.sum())
         if not n_pending:
             raise RuntimeError("no step is pending; call send first")
         n = n_pending if n is None else operator.index(n)
@@ -152,7 +152,7 @@ class Opponents(Wrapper):
                 seats.place(take_rows(player.act(seen, asked), ids), joint)
             except ValueError as error:
                 raise ValueError(f"in the policy of {who!r}: {error}") from error
-            told = np.ix_(asked.any(axis=1), seats.indices)
+            told: Any = np.ix_(asked.any(axis=1), seats.indices)
             game.reward[told] = game.terminated[told] = game.truncated[told] = 0
         return self.env._check(joint if self.batch_shape else take_rows(joint, 0), ids)
 
@@ -226,7 +226,7 @@ class Opponents(Wrapper):
         n_envs = len(self._all)
         buffers = Buffers(spec, n_envs)
         buffers.open_rows(ALL)
-        step = buffers.read(ALL, [{} for _ in range(n_envs)], copy=True)
+        step = buffers.read(ALL, copy=True).replace(info=[{} for _ in range(n_envs)])
         arrays: list[Array] = [
             array for name in SCENE + TRANSITION for array in leaves(getattr(step, name)).values()
         ]

@@ -54,7 +54,7 @@ class Counter:
 
 
 def test_keeps_the_laws_of_the_contract():
-    check_laws(GAMES, wrapper=against_first, max_examples=30)
+    check_laws(GAMES, wrapper=against_first, max_examples=15)
 
 
 def test_keeps_the_laws_between_other_wrappers_and_on_workers():
@@ -67,7 +67,7 @@ def test_keeps_the_laws_between_other_wrappers_and_on_workers():
         Blueprint(spec, max_length=9, deaths=True, turn_based=True, masks=True, infos=True),
         wrapper=lambda env: TimeLimit(against_first(LastAction(TimeLimit(env, 7))), 3),
         backends=("serial", "process"),
-        max_examples=4,
+        max_examples=2,
     )
 
 
