@@ -23,7 +23,7 @@ _VERSIONS = {
 
 def _find(name: str) -> Any:
     scenario, _, version = name.rpartition("_v")
-    # Earlier releases of mpe2 call all nine v3.
+    # Scripts for earlier releases ask for v3 where mpe2 now has v4.
     if not (scenario in _VERSIONS and version in ("3", str(_VERSIONS[scenario]))):
         scenario = match_name("mpe", name, _VERSIONS)
     require("numba", "pip install numba")
