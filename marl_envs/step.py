@@ -18,7 +18,7 @@ TRANSITION = ("reward", "terminated", "truncated", "done", "aborted", "shared_re
 
 
 class _EmptyInfos:
-    """The infos of a batch that has none, made when read: they would cost a fifth of an MPE step."""
+    """The infos of a batch that has none, made when read: they cost a fifth of an MPE step."""
 
     def __get__(self, step: Step | None, owner: type) -> list[dict[Any, Any]]:
         if step is None:

@@ -27,8 +27,8 @@ class _Parser(argparse.ArgumentParser):
         self.exit(2, f"{self.prog}: error: {message} (see {self.prog} --help)\n")
 
 
-def main(argv: Sequence[str] | None = None) -> int:
-    """Run the command, and give its exit code. A mistake gets one line, not a traceback."""
+def build_parser() -> argparse.ArgumentParser:
+    """Give the parser of every subcommand."""
     parser = _Parser(prog="marl-envs", description="Look at, run and time multi-agent simulators.")
     parser.add_argument("--version", action="version", version=version("marl-envs"))
     commands = parser.add_subparsers(dest="command", required=True)
@@ -37,7 +37,12 @@ def main(argv: Sequence[str] | None = None) -> int:
         command = commands.add_parser(name, help=summary, description=summary)
         module.add_arguments(command)
         command.add_argument("--traceback", action="store_true", help="show errors in full")
-    args = parser.parse_args(argv)
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run the command, and give its exit code. A mistake gets one line, not a traceback."""
+    args = build_parser().parse_args(argv)
     try:
         code: int = _COMMANDS[args.command].run(args)
         sys.stdout.flush()

@@ -26,7 +26,7 @@ STUCK_RUN = """
     envs.send(idle(envs))
     while not Path("stuck").exists():
         time.sleep(0.01)
-    Path("shared").write_text(repr([name for name in os.listdir(%r)]))
+    Path("maps").write_text(Path("/proc/self/maps").read_text())
     %s
 """
 
@@ -35,14 +35,15 @@ STUCK_RUN = """
     "ending", ["envs.close(); os._exit(0)", "1 / 0", "abort()", "os.kill(os.getpid(), 9)"]
 )
 def test_no_descendant_survives_while_an_environment_is_stuck(ending, tmp_path):
-    before = set(os.listdir(FOLDER))
-    with script(tmp_path, STUCK_RUN % (FOLDER, ending)) as trainer:
+    with script(tmp_path, STUCK_RUN % ending) as trainer:
         trainer.wait()
         pids = noted_pids(tmp_path)
         assert len(pids) == 4 * 2 + 2
         wait_until(lambda: not any(map(is_running, pids)))
     # Even during the run its memory has no name, so there is nothing to leave behind.
-    assert "tmp" not in str(set(eval((tmp_path / "shared").read_text())) - before)
+    shared = [line for line in (tmp_path / "maps").read_text().splitlines() if FOLDER in line]
+    assert shared
+    assert all(line.endswith("(deleted)") for line in shared)
 
 
 def test_a_crashed_workers_games_are_ended_before_it_is_replaced(tmp_path):

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 import marl_envs as me
-from marl_envs.wrappers import AgentID
+from marl_envs.wrappers import AgentID, LastAction
 from tests.faults.fakes import Counter, counters, idle
 from tests.faults.processes import output_of, wait_until
 
@@ -76,7 +76,7 @@ def test_workers_know_the_parents_gymnasium_registrations(monkeypatch):
 @both_pools
 def test_calls_and_pictures_reach_one_environment_through_wrappers(backend):
     factories = [lambda tag=tag: AgentID(me.adapt(Counter(tag))) for tag in range(3)]
-    with me.wrappers.LastAction(me.make_vec(factories, backend=backend)) as envs:
+    with LastAction(me.make_vec(factories, backend=backend)) as envs:
         envs.set_attr("bonus", 5, env_ids=[2])
         assert envs.get_attr("bonus") == [0, 0, 5]
         assert envs.call("run", pow, 2, 3, env_ids=[2]) == [8]

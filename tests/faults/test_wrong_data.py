@@ -7,6 +7,7 @@ import pytest
 from gymnasium import spaces
 
 import marl_envs as me
+from marl_envs.wrappers import AgentID
 from tests.faults.fakes import Counter, counters, idle
 from tests.faults.parallel_fake import ParallelFake
 
@@ -249,7 +250,7 @@ def test_an_unseeded_reset_keeps_what_the_factory_seeded():
     def build(seed):
         np.random.seed(seed)
         random.seed(seed)
-        return me.wrappers.AgentID(me.adapt(GlobalDraws()))
+        return AgentID(me.adapt(GlobalDraws()))
 
     with me.make_vec([lambda s=s: build(s) for s in (5, 6)], backend="serial") as envs:
         drawn = envs.reset().obs[:, 0, :2]

@@ -1,0 +1,56 @@
+# Each target sets up what it needs, in a virtual environment inside the checkout.
+PYTHON ?= python3
+VENV ?= .venv
+ALL ?= .venv-all
+TORCH ?= torch==2.13.0
+PYTEST = -m pytest -q -n auto --maxprocesses 4
+
+.PHONY: run test check test-all test-oldest bench soak clean
+
+run: $(VENV)/has-run  ## Step the real mpe2 in 32 environments over worker processes.
+	$(VENV)/bin/marl-envs run mpe2/simple_spread --n-envs 32 --last-action --agent-id
+
+test: $(VENV)/has-dev  ## The light tests and the examples in the docs.
+	$(VENV)/bin/python $(PYTEST) -m "not heavy"
+
+check: $(VENV)/has-dev  ## Formatting, lint and types.
+	$(VENV)/bin/ruff format --check .
+	$(VENV)/bin/ruff check .
+	$(VENV)/bin/mypy
+
+test-all: $(ALL)/has-all  ## Every test: heavy simulators, trainers, Ray and packaging too.
+	$(ALL)/bin/python $(PYTEST)
+
+test-oldest:  ## The light tests, on the oldest dependencies. It needs Python 3.10 to 3.12.
+	$(MAKE) test VENV=.venv-oldest PINS="-c requirements/oldest.txt"
+
+bench: $(ALL)/has-all  ## Every ratio in docs/benchmarks.md, and the README's chart.
+	$(ALL)/bin/python -m benchmarks.speed --chart docs/images/speed.png
+	$(ALL)/bin/python -m benchmarks.resources
+	$(ALL)/bin/python -m benchmarks.adapter_overhead
+	$(ALL)/bin/python -m benchmarks.wrapper_overhead
+	$(ALL)/bin/python -m benchmarks.ray_backend
+
+soak: $(VENV)/has-dev  ## A million steps under random kills, hangs and exceptions.
+	$(VENV)/bin/python -m benchmarks.soak
+
+clean:
+	rm -rf .venv .venv-*
+
+%/bin/python:
+	$(PYTHON) -m venv $*
+
+$(VENV)/has-run: pyproject.toml | $(VENV)/bin/python
+	$(VENV)/bin/python -m pip install -q -e ".[mpe2]"
+	@touch $@
+
+$(VENV)/has-dev: pyproject.toml | $(VENV)/bin/python
+	$(VENV)/bin/python -m pip install -q $(PINS) -e ".[dev]"
+	@touch $@
+
+$(ALL)/has-all: pyproject.toml $(wildcard requirements/*) | $(ALL)/bin/python
+	$(ALL)/bin/python -m pip install -q $(TORCH)
+	$(ALL)/bin/python -m pip install -q -e ".[dev]" -r requirements/heavy.txt
+	$(ALL)/bin/python -m pip install -q --no-deps -r requirements/heavy-no-deps.txt
+	sh requirements/football.sh $(ALL)/bin/python
+	@touch $@
