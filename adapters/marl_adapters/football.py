@@ -5,6 +5,7 @@ from __future__ import annotations
 import importlib.util
 import pkgutil
 from functools import partial
+from itertools import takewhile
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -47,13 +48,14 @@ class FootballAdapter(Adapter):
         # The engine of a closed environment is used again, with that environment's frame length.
         engine = self._core._env.game_config
         engine.physics_steps_per_frame = self._config["physics_steps_per_frame"]
-        observed = simulator.observation_space
-        if not hasattr(observed, "low"):
+        observed: Any = getattr(simulator, "observation_space", None)
+        if observed is None:
             raise ValueError(
                 "football's 'raw' representation has no space, so arrays cannot hold it; "
                 "use representation='simple115v2' or 'extracted'"
             )
-        wrappers = {type(layer).__name__: type(layer) for layer in layers(simulator)}
+        outer = takewhile(lambda layer: layer is not game, layers(simulator))
+        wrappers = {type(layer).__name__: type(layer) for layer in outer}
         if game._agent is None:
             raise ValueError("no football player is controlled by an agent")
         sides = {
@@ -76,7 +78,8 @@ class FootballAdapter(Adapter):
             observation_spaces=[box] * len(names),
             action_spaces=[spaces.Discrete(game._num_actions)] * len(names),
             state_space=widest_box(global_state(self._core).shape),
-            episode_limit=self._config.ScenarioConfig().game_duration,
+            # The engine's clock starts at -1.
+            episode_limit=self._config.ScenarioConfig().game_duration + 1,
             shared_reward=self._shared,
         )
         super().__init__(simulator, spec, **options)

@@ -33,7 +33,7 @@ def global_state(core: Any) -> Array:
     state[_BALL + 3 : _OWNER] = seen["ball_direction"]
     state[_OWNER + 1 + seen["ball_owned_team"]] = state[_MODE + seen["game_mode"]] = 1
     state[_SCORE], state[_SCORE + 1] = seen["score"]
-    state[_SCORE + 2] = seen["steps_left"] / (seen["steps_left"] + core._step)
+    state[_SCORE + 2] = seen["steps_left"] / (seen["steps_left"] + core._step + 1)
     for slot, player in enumerate(controlled):
         if player >= 0:
             state[_CONTROLLED + _TEAM * slot + player] = 1

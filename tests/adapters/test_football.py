@@ -50,14 +50,16 @@ class Direct:
     def step(self, actions):
         obs, reward, done, info = self.simulator.step(actions)
         flags = ending(self.everyone, self.everyone, done, timed_out=False)
-        return self.scene(obs) | flags | {"reward": reward, "info": info}
+        scene = self.scene(obs)
+        scene["avail_actions"][:, 1:] = not done
+        return scene | flags | {"reward": reward, "info": info}
 
     def scene(self, obs):
         seen = self.simulator.unwrapped.observation()
         simple = need("gfootball.env.wrappers").Simple115StateWrapper.convert_observation(
             seen, True
         )
-        clock = [*seen[0]["score"], seen[0]["steps_left"] / 400]
+        clock = [*seen[0]["score"], seen[0]["steps_left"] / 401]
         state = [simple[0, :97], simple[0, 108:], clock, simple[:, 97:108].ravel()]
         self.everyone = [True] * len(obs)
         masks = np.ones((len(obs), 19))
@@ -115,7 +117,7 @@ def test_time_limit_truncates_unless_a_goal_comes_with_it(early, truncated, monk
 
     def build_shorter(builder):
         build(builder)
-        builder.config().game_duration = limit
+        builder.config().game_duration = limit - 1
 
     monkeypatch.setattr(scenario, "build_scenario", build_shorter)
     with make("academy_empty_goal_close") as env:
