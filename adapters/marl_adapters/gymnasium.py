@@ -56,6 +56,10 @@ class GymnasiumAdapter(Adapter):
 
     def begin(self, row: Row, seed: int | None, options: dict[str, Any] | None) -> None:
         """Reset the simulator."""
+        if seed is not None and comes_from(self.simulator, "lbforaging"):
+            # It will not place a player where one stood last episode, so a seed would not repeat.
+            for player in get_attribute(self.simulator, "players"):
+                player.position = None
         self._observe(row, *self.simulator.reset(seed=seed, options=options))
 
     def advance(self, row: Row, actions: list[Any]) -> None:

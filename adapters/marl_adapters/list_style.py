@@ -105,7 +105,7 @@ class ListStyleAdapter(Adapter):
 
         out_of_time = self._elapsed == self.spec.episode_limit
         terminated, truncated = flags if len(flags) == 2 else (flags[0], False)
-        if not (out_of_time or np.any(terminated) or np.any(truncated)):
+        if not (out_of_time or np.count_nonzero(terminated) or np.count_nonzero(truncated)):
             return
         if self._is_time_limit(info, out_of_time and len(flags) == 1):
             terminated, truncated = False, np.logical_or(terminated, truncated)
@@ -156,9 +156,13 @@ class ListStyleAdapter(Adapter):
 
 
 def _as_vector(space: spaces.Space[Any], action: Any) -> Any:
+    """Give a new array each time, for the first MPE scales its actions in place."""
+    if type(space) is spaces.Discrete:  # The usual case, without flatten's dispatch.
+        vector = np.zeros(space.n)
+        vector[action - space.start] = 1
+        return vector
     if isinstance(space, spaces.Box):
         return action
-    # A new array of floats each time: the first MPE scales its actions in place.
     return np.array(spaces.flatten(space, action), np.float64)
 
 

@@ -14,6 +14,7 @@ from marl_adapters import GymnasiumAdapter
 from tests.adapters import direct
 from tests.adapters.comparing import compare, compare_adapted, endings
 from tests.optional import need
+from tests.steps import assert_same_step
 
 FORAGING = "lbforaging:Foraging-5x5-2p-1f-v3"
 WAREHOUSE = "rware:rware-tiny-2ag-v2"
@@ -60,6 +61,12 @@ def test_lbforaging_equals_direct_play_with_its_time_limit_a_truncation():
 def test_lbforaging_needs_no_hints():
     name = "lbforaging:Foraging-8x8-2p-2f-coop-v3"
     compare_adapted(lambda: gymnasium.make(name).unwrapped, lambda: foraging(name), 55)
+
+
+def test_a_seed_repeats_in_a_field_that_has_been_played_on():
+    with me.make(f"gym/{FORAGING}") as env:
+        first = env.reset(seed=1)
+        assert_same_step(env.reset(seed=1), first)
 
 
 def test_food_eaten_on_the_last_step_is_a_termination():

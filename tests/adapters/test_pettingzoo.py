@@ -195,7 +195,7 @@ def test_mamujoco_equals_direct_play(robot, split, end):
     ("name", "kwargs", "n_steps", "ends"),
     [
         ("battle_v4", {"map_size": 12, "max_cycles": 6}, 14, {"truncated"}),
-        ("combined_arms_v6", {"map_size": 16, "max_cycles": 12}, 14, {"death", "truncated"}),
+        ("combined_arms_v6", {"map_size": 16, "max_cycles": 30}, 32, {"death", "truncated"}),
         ("tiger_deer_v4", {"map_size": 12, "max_cycles": 120}, 125, {"terminated"}),
     ],
 )

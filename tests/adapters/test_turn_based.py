@@ -7,7 +7,7 @@ import marl_envs as me
 from tests.adapters import direct
 from tests.adapters.comparing import compare, compare_adapted, endings
 from tests.optional import need
-from tests.steps import play
+from tests.steps import assert_same_play, play
 
 
 class FakeCards(pettingzoo.AECEnv):
@@ -59,6 +59,16 @@ def test_a_step_is_one_move_and_a_retirement_is_none():
     assert steps[5].info["b"] == {"folded": True}
     assert steps[7].truncated.tolist() == [True, False, True]
     assert [bool(step.done) for step in steps] == [False] * 7 + [True]
+
+
+def test_a_snapshot_keeps_whose_turn_it_is_and_what_is_owed():
+    env = me.adapt(FakeCards())
+    env.reset()
+    snapshot, plays = env.snapshot(), []
+    for _ in range(2):
+        plays.append([env.restore(snapshot)] + [env.step([0, 0, 0]) for _ in range(7)])
+    assert_same_play(*plays)
+    assert plays[1][1].reward.tolist() == [0, 9, 99]
 
 
 def returns_by_last(game, moves):
