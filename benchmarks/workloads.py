@@ -25,7 +25,7 @@ class SMACSized:
     def __init__(
         self, sizes: tuple[int, int, int, int] = SMAC_8M, cost: float = 0, uneven: bool = False
     ) -> None:
-        """Each step burns ``cost`` seconds; if ``uneven``, one in twenty takes twenty times that."""
+        """Each step burns ``cost`` seconds; if ``uneven``, 1 in 20 takes 20 times that."""
         n_agents, obs_size, state_size, n_actions = self._sizes = sizes
         self._cost, self._uneven = cost, uneven
         self._rng = np.random.default_rng()

@@ -106,7 +106,7 @@ def test_tensors_are_actions_too():
     [
         (lambda: me.make("mpe2/simple_sprad"), ValueError, "nearest ids are mpe2/simple_spread"),
         (lambda: me.make_vec("gyn/CartPole-v1", 2), ValueError, "gym/CartPole-v1"),
-        (lambda: me.make("gym/nowhere:Game-v0"), ImportError, "pip install nowhere"),
+        (lambda: me.make("gym/nowhere:Game-v0"), ImportError, "nowhere is not installed"),
         (lambda: me.adapt(object()), TypeError, "get_env_info.*possible_agents"),
         (lambda: me.adapt(Counter), TypeError, "got the class Counter"),
         (lambda: me.make(gymnasium.make("CartPole-v1")), TypeError, "adapt"),
