@@ -20,6 +20,12 @@ from marl_envs.training import RandomPolicy
 from marl_envs.vector.launch import Backend
 
 ENV_ID = "mpe2/simple_spread"
+# The built-in game's step is so short that its row shows the wrappers' own cost, free of noise.
+SETTINGS: list[tuple[str, Backend]] = [
+    (ENV_ID, "serial"),
+    (ENV_ID, "process"),
+    ("mpe/simple_spread", "serial"),
+]
 WRAPPERS: dict[str, Callable[[me.Env], me.Env]] = {
     "LastAction": wrappers.LastAction,
     "AgentID": wrappers.AgentID,
@@ -33,12 +39,12 @@ WRAPPERS: dict[str, Callable[[me.Env], me.Env]] = {
 }
 
 
-def time_steps(backend: Backend, args: argparse.Namespace) -> tuple[float, float]:
+def time_steps(env_id: str, backend: Backend, args: argparse.Namespace) -> tuple[float, float]:
     """Give the seconds that a step takes bare and wrapped, with resets and the monitor's file."""
     with (
         tempfile.TemporaryDirectory() as folder,
-        me.make_vec(ENV_ID, args.n_envs, backend=backend) as bare,
-        me.make_vec(ENV_ID, args.n_envs, backend=backend) as inner,
+        me.make_vec(env_id, args.n_envs, backend=backend) as bare,
+        me.make_vec(env_id, args.n_envs, backend=backend) as inner,
         wrappers.Monitor(inner, folder) as monitored,
     ):
         wrapped = wrappers.AgentID(wrappers.LastAction(wrappers.NormalizeObs(monitored)))
@@ -87,18 +93,16 @@ def main() -> None:
     """Print both tables."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--n-envs", type=int, default=32)
-    parser.add_argument("--rounds", type=int, default=15)
+    parser.add_argument("--rounds", type=int, default=13)
     parser.add_argument("--seconds", type=float, default=0.5, help="for each contender in a round")
     args = parser.parse_args()
 
-    print(f"LastAction, AgentID, Monitor and NormalizeObs on {args.n_envs} x {ENV_ID}\n")
-    print("| Backend | Bare step, µs | Wrapped step, µs | Added |\n|---|--:|--:|--:|")
-    backends: list[Backend] = ["serial", "process"]
-    for backend in backends:
-        bare, wrapped = time_steps(backend, args)
-        print(
-            f"| {backend} | {bare * 1e6:,.0f} | {wrapped * 1e6:,.0f} | {wrapped / bare - 1:.1%} |"
-        )
+    print(f"LastAction, AgentID, Monitor and NormalizeObs on {args.n_envs} environments\n")
+    print("| Id | Backend | Bare step, µs | Wrapped step, µs | Added |\n|---|---|--:|--:|--:|")
+    for env_id, backend in SETTINGS:
+        bare, wrapped = time_steps(env_id, backend, args)
+        times = f"{bare * 1e6:,.0f} | {wrapped * 1e6:,.0f}"
+        print(f"| {env_id} | {backend} | {times} | {wrapped / bare - 1:.1%} |")
 
     print(f"\n| Lines of Python added to a step | 2 environments | {args.n_envs} |\n|---|--:|--:|")
     for name, wrap in WRAPPERS.items():

@@ -42,7 +42,8 @@ def read_episodes(path: Path, *, agents: bool = False, decimal: str = ".") -> di
         message = "%s: left out %d episode(s) with an empty or infinite value, the first in row %d"
         _log.warning(message, path, np.count_nonzero(~whole), table.index[~whole][0])
     numbers = numbers[whole]
-    # A spreadsheet may have sorted the rows by something else.
+    if (np.diff(numbers[:, 1]) < 0).any():
+        _log.warning("%s: the rows are not in the order of the column t; sorted them by it", path)
     return dict(zip(names, numbers[numbers[:, 1].argsort(kind="stable")].T, strict=True))
 
 

@@ -17,7 +17,8 @@ def padded_bounds(layout: ObsLayout) -> Arrays:
     for agent, own in enumerate(layout.agents):
         for key, leaf in own.items():
             box = leaf.box()
-            bounds[key][(slice(None), agent, *leaf.region)] = box.low, box.high
+            for side, bound in enumerate((box.low, box.high)):
+                bounds[key][side, agent, ...][leaf.region] = bound
     return from_leaves(bounds)
 
 

@@ -51,7 +51,7 @@ class Film:
         if self._canvas is None:
             self._canvas = Image.new("RGB", self._lay_out(*picture.size), _BACKGROUND)
         if picture.size != self._tile_size:
-            picture = ImageOps.pad(picture, self._tile_size, Image.Resampling.BOX, _BACKGROUND)
+            picture = ImageOps.pad(picture, self._tile_size, Image.Resampling.HAMMING, _BACKGROUND)
         row, column = divmod(tile, self._n_columns)
         width, height = self._tile_size
         self._canvas.paste(picture, (column * (width + _GAP), row * (height + _GAP)))

@@ -6,6 +6,8 @@ import re
 import time
 from array import array
 from collections.abc import Iterable
+from functools import reduce
+from operator import getitem
 from typing import Any
 
 import numpy as np
@@ -32,7 +34,7 @@ class Monitor(Wrapper):
         env: One environment or a batch.
         path: A file name that ends in "monitor.csv", a folder to put one in, or a prefix for one.
         our_idx: The seat whose return is ``r``; by default ``r`` is the team's.
-        info_keywords: What to record from an episode's last info.
+        info_keywords: What to record from an episode's last info; "a/b" reaches into a dict.
         reset_keywords: What to record from the ``options`` of `reset`, which must have them.
         allow_early_resets: If false, resetting an unfinished episode raises RuntimeError.
         if_exists: What to do about an existing file: "error", "append" or "overwrite".
@@ -88,7 +90,7 @@ class Monitor(Wrapper):
     @property
     def n_episodes(self) -> int:
         """The number of episodes recorded."""
-        return len(self._table) // self._totals.shape[1]
+        return len(self._table) // len(self._totals[0])
 
     @property
     def episode_returns(self) -> NDArray[np.float64]:
@@ -172,11 +174,14 @@ class Monitor(Wrapper):
         return infos
 
     def _look_up(self, key: str, info: dict[Any, Any]) -> Any:
-        # Some simulators leave a key out at times (SMAC at its limit), which must not end a run.
-        if key not in info and key in self._never_missed:
-            self._never_missed.remove(key)
-            _log.warning("an episode's last info has no %r, only %s; left empty", key, list(info))
-        return info.get(key)
+        try:
+            return info[key] if key in info else reduce(getitem, str(key).split("/"), info)
+        except (LookupError, TypeError):
+            # A simulator may give a key in some episodes only, which must not end a run.
+            if key in self._never_missed:
+                self._never_missed.remove(key)
+                _log.warning("an episode's last info has no %r, only %s", key, list(info))
+            return None
 
     def _read(self, columns: int | slice) -> Array:
         return np.frombuffer(self._table).reshape(-1, self._totals.shape[1])[:, columns].copy()

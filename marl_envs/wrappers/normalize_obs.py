@@ -76,7 +76,8 @@ class NormalizeObs(Normalizer):
                 valid = counted[by_agent] & unpadded
                 stats.update(values.reshape(samples), valid.reshape(samples))
             normalized = self._rescale(values - stats.mean, stats)
-            self._shown[key][env_ids] = np.where(seeing[by_agent] & unpadded, normalized, 0)
+            normalized[~(seeing[by_agent] & unpadded)] = 0
+            self._shown[key][env_ids] = normalized
 
     def _space(self, own: dict[str, ObsLeaf]) -> spaces.Box | spaces.Dict:
         boxes = {key: leaf.box() for key, leaf in own.items()}

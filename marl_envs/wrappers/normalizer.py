@@ -54,8 +54,8 @@ class Normalizer(Wrapper):
             self._stats = {key: given[key] for key in shapes}
 
     def _rescale(self, values: Array, stats: RunningStats) -> Array:
-        scaled: Array = np.clip(values / np.sqrt(stats.var + _EPSILON), -self._clip, self._clip)
-        return scaled.astype(np.float32)
+        scaled: Array = (values * (stats.var + _EPSILON) ** -0.5).astype(np.float32)
+        return scaled.clip(-self._clip, self._clip, out=scaled)
 
     def _require_fit(self, given: dict[str, RunningStats]) -> None:
         found, needed = ({k: s.shape for k, s in by_key.items()} for by_key in (given, self._stats))

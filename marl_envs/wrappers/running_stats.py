@@ -27,11 +27,15 @@ class RunningStats:
     def update(self, samples: Array, counted: Flags) -> None:
         """Add ``(n, *shape)`` samples, where they are finite and ``counted`` is true."""
         counted = counted & np.isfinite(samples)
-        added = counted.sum(axis=0)
+        values, added = samples.astype(np.float64), len(samples)
+        if some_left_out := not counted.all():
+            values[~counted], added = 0, counted.sum(axis=0)
         # Sums about the new samples' own mean keep their precision when the mean dwarfs the spread.
-        values = np.where(counted, samples, 0).astype(np.float64)
-        mean = values.sum(axis=0) / np.maximum(added, 1)
-        squares = np.square((values - mean) * counted).sum(axis=0)
+        mean = np.einsum("i...->...", values) / np.maximum(added, 1)
+        values -= mean
+        if some_left_out:
+            values *= counted
+        squares = np.einsum("i...,i...->...", values, values)
 
         count = self.count + added
         divisor = np.maximum(count, 1)

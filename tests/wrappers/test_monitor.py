@@ -149,7 +149,13 @@ def test_a_missing_info_keyword_is_left_empty_with_one_warning(tmp_path, caplog)
     with Monitor(Saying(lasting(1), won=True), tmp_path, info_keywords=["wno"]) as envs:
         play(envs, 2)
     assert [row["wno"] for row in read(envs.path)[1]] == [""] * 6
-    assert caplog.messages == ["an episode's last info has no 'wno', only ['won']; left empty"]
+    assert caplog.messages == ["an episode's last info has no 'wno', only ['won']"]
+
+
+def test_a_keyword_can_reach_into_an_agents_info():
+    with Monitor(Saying(lasting(1), a={"hits": 2}), info_keywords=["a/hits", "a/hits/x"]) as envs:
+        record = play(envs, 1)[-1].final.info[0]["episode"]
+    assert (record["a/hits"], record["a/hits/x"]) == (2, None)
 
 
 def test_reset_keywords_are_required_and_last_through_automatic_resets(tmp_path):

@@ -124,7 +124,6 @@ def test_folders_of_runs_can_be_compared(plot):
         pytest.param(TEXT.rstrip(), {}, id="no last newline"),
         pytest.param("".join([*LINES[:3], "\n", *LINES[3:]]), {}, id="blank line"),
         pytest.param(through_a_spreadsheet(), {}, id="spreadsheet"),
-        pytest.param(through_a_spreadsheet(sort=True), {}, id="sorted"),
         pytest.param(through_a_spreadsheet("\t"), {}, id="tabs"),
         pytest.param(through_a_spreadsheet(";", ","), {"decimal": ","}, id="decimal commas"),
         pytest.param(through_a_spreadsheet(";"), {}, id="semicolons"),
@@ -165,6 +164,11 @@ def test_a_file_that_cannot_be_read_gets_a_line_with_the_cause(content, options,
     assert line.startswith("marl-envs: error: monitor.csv: ")
     assert cause in line
     assert not Path("curves.png").exists()
+
+
+def test_rows_that_were_sorted_are_put_back_in_order_with_a_warning(caplog):
+    assert read_episodes(save(through_a_spreadsheet(sort=True)))["r"].tolist() == RETURNS
+    assert "not in the order of the column t" in caplog.text
 
 
 def test_an_unfinished_last_line_is_left_out_with_a_warning(caplog):
