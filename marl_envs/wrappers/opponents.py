@@ -51,6 +51,7 @@ class Opponents(Wrapper):
         self._learner = Seats(whole, rest)
         self.spec = self._learner.spec
         self._check_actions = ActionCheck(self.spec, self.batch_shape)
+        self._fill_noops = ActionCheck(whole, (n_envs,))
         self._rivals: list[tuple[Any, Seats, Player]] = []
         for (who, policy), team in zip(policies.items(), teams, strict=True):
             seats = Seats(whole, team)
@@ -154,6 +155,12 @@ class Opponents(Wrapper):
                 raise ValueError(f"in the policy of {who!r}: {error}") from error
             told: Any = np.ix_(asked.any(axis=1), seats.indices)
             game.reward[told] = game.terminated[told] = game.truncated[told] = 0
+        # A learner that was just truncated may still be acting in the game, with action 0 masked.
+        acting, learner = game.acting[ids], self._learner.indices
+        unasked = acting[:, learner] & (actions is None or ~self._shown.acting[ids])
+        if unasked.any():
+            acting[:, learner] &= ~unasked
+            joint = self._fill_noops(joint, ids, acting, take_rows(game.avail_actions, ids))
         return self.env._check(joint if self.batch_shape else take_rows(joint, 0), ids)
 
     def _absorb(self, step: Step, ids: EnvIds) -> None:

@@ -151,6 +151,20 @@ def test_the_game_is_played_out_once_the_learner_is_dead():
     assert (step.done, step.team_terminated, step.reward.item(), step.obs.item()) == (1, 1, 9, 2)
 
 
+@pytest.mark.parametrize("turn_based", [False, True])
+def test_a_truncated_learner_is_given_legal_actions_while_the_game_goes_on(turn_based):
+    spec = me.Spec(
+        agent_names=["a", "b"],
+        observation_spaces=[spaces.Box(0, 1, (1,))] * 2,
+        action_spaces=[spaces.Discrete(4)] * 2,
+    )
+    game = Blueprint(spec, max_length=20, deaths=True, masks=True, turn_based=turn_based)
+    with against_first(game()) as env:
+        cut_short = [step for step in play(env, 150) if step.truncated.any()]
+    assert len(cut_short) > 3
+    assert all(step.done and step.alive.all() and step.obs.any() for step in cut_short)
+
+
 def test_a_dead_opponent_is_not_asked():
     calls = []
     with Opponents(Scripted(length=4, deaths={0: 1}), {0: lambda s: calls.append(s) or [0]}) as env:
