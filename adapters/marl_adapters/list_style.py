@@ -145,7 +145,7 @@ class ListStyleAdapter(Adapter):
         if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], dict)):
             return False
         own: Any = self.spec.observation_spaces
-        parts = own if self._multi_agent else own[0] if isinstance(own[0], spaces.Tuple) else ()
+        parts = own if self._multi_agent else own[0] if isinstance(own[0], spaces.Tuple) else []
         second = parts[1] if len(parts) == 2 else None
         return not (isinstance(second, spaces.Dict) and set(second.spaces) == set(result[1]))
 

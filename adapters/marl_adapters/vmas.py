@@ -129,7 +129,7 @@ class VMASBatch(BatchedSimulator):
         return get_attribute(self.simulator, name)
 
     def _write_obs(self, rows: EnvIds, observations: Any) -> None:
-        targets = leaves(self.out.obs)
+        targets: dict[str, Any] = leaves(self.out.obs)
         for agent, observation in enumerate(_each(observations)):
             for key, leaf in self.spec.obs_layout.agents[agent].items():
                 value = _to_numpy(leaf.source.pick(observation))
