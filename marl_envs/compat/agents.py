@@ -30,7 +30,7 @@ def own_space(spec: Spec, agent: int, *, may_be_absent: bool) -> Any:
 
 def own_obs(spec: Spec, obs: Arrays, agent: int) -> Arrays:
     """Take a new ``(..., *O)`` for one agent out of ``(..., N, *O)``, without its padding."""
-    by_key = leaves(obs)
+    by_key: dict[str, Any] = leaves(obs)
     return from_leaves(
         {
             key: np.array(by_key[key][(..., agent, *map(slice, leaf.shape))], leaf.dtype)

@@ -134,7 +134,7 @@ class SMACVecEnv(MAPPOVecEnv):
                 "battles_game": self._games[env_id],
             }
             infos.append([own | added for own in own_infos(self._spec, info)])
-        if len(ended := np.flatnonzero(step.done)):
+        if ended := np.flatnonzero(step.done).tolist():
             keys = ("original_obs", "original_state", "original_avail_actions")
             for env_id, *scene in zip(ended, *self._scene(step.final[ended]), strict=True):
                 infos[env_id][0].update(zip(keys, scene, strict=True))

@@ -120,10 +120,8 @@ class AgentSlots:
         return self._ask(partial(self.env.call, method_name, *args, **kwargs), chosen)
 
     def env_is_wrapped(self, wrapper_class: type, indices: Indices = None) -> list[bool]:
-        """Claim only SB3's ``Monitor``, whose ``info["episode"]`` this view writes."""
-        from stable_baselines3.common.monitor import Monitor
-
-        return [wrapper_class is Monitor] * len(self._choose(indices))
+        """Say no: a slot is not a Gymnasium environment, and has no such wrappers."""
+        return [False] * len(self._choose(indices))
 
     def get_images(self) -> list[Any]:
         """Give each slot its simulator's picture."""

@@ -63,7 +63,8 @@ class SC2VecEnv:
         """``(E,)``: a failure ended this environment's episode in the latest step."""
         n_workers = min(self.n_envs, MAX_WORKERS) if n_workers is None else n_workers
         plan = Plan(self.n_envs, backend, n_workers, timeout, max_restarts)
-        parcels = [Parcel(one, "a factory", travels=not plan.in_process) for one in factories]
+        self._travels = not plan.in_process
+        parcels = [Parcel(one, "a factory", travels=self._travels) for one in factories]
         self._crew = plan.start(
             lambda block: partial(Host, block, {i: partial(_build, parcels[i]) for i in block})
         )
@@ -92,7 +93,9 @@ class SC2VecEnv:
             raise RuntimeError("a call was interrupted; reset all environments to go on")
         if len(actions) != self.n_envs:
             raise ValueError(f"got {len(actions)} actions for {self.n_envs} environments")
-        time_steps, rebuilt = self._run([("step", [action]) for action in actions])
+        # All are packed first, so that one which cannot be sent leaves every game as it was.
+        calls = [("step", Parcel(one, "an action", travels=self._travels)) for one in actions]
+        time_steps, rebuilt = self._run(calls)
         self.aborted = np.isin(np.arange(self.n_envs), rebuilt)
         return time_steps
 
@@ -109,7 +112,7 @@ class SC2VecEnv:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def _run(self, calls: list[tuple[Any, ...]]) -> tuple[list[Any], list[int]]:
+    def _run(self, calls: Sequence[tuple[Any, ...]]) -> tuple[list[Any], list[int]]:
         """Give each environment's answer, and the ids of those that had to begin afresh."""
         crew, rebuilt = self._crew, []
         self._interrupted = True  # Until the last answer is in.
@@ -131,8 +134,8 @@ class _OnePlayer:
     def reset(self) -> Any:
         return _only(self._env.reset())
 
-    def step(self, actions: list[Any]) -> Any:
-        return _only(self._env.step(actions))
+    def step(self, action: Parcel) -> Any:
+        return _only(self._env.step([action.open()]))
 
     def close(self) -> None:
         self._env.close()

@@ -1,6 +1,7 @@
 """The agent-major ``VecMultiEnv`` of adversarial-policies."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from copy import deepcopy
 from typing import Any
 
 import numpy as np
@@ -36,7 +37,8 @@ def getattr_unwrapped(env: Any, attr: str) -> Any:
     """
     layer = env
     while not hasattr(layer, attr):
-        inner = next((vars(layer)[k] for k in ("venv", "env") if k in vars(layer)), None)
+        own = getattr(layer, "__dict__", {})
+        inner = own.get("venv", own.get("env"))
         if isinstance(layer, Env) and not isinstance(inner, Env):
             return layer.get_attr(attr, [0])[0] if layer.batch_shape else layer.get_attr(attr)
         if inner is None or inner is layer:
@@ -54,8 +56,14 @@ class VecMultiEnv(BaselinesVecEnv):
         super().__init__(envs)
         spec, agents = envs.spec, range(self.num_agents)
         observed = [own_space(spec, i, may_be_absent=self.num_agents > 1) for i in agents]
-        both = [spaces.Tuple(observed), spaces.Tuple(spec.action_spaces)]
-        self.observation_space, self.action_space = map(to_old_gym, both) if old_gym else both
+        convert: Callable[[Any], Any] = to_old_gym if old_gym else deepcopy
+        self.observation_space: Any = convert(spaces.Tuple(observed))
+        self.action_space: Any = convert(spaces.Tuple(spec.action_spaces))
+
+    @property
+    def unwrapped(self) -> "VecMultiEnv":
+        """This view, where the trainer's chain of wrappers ends."""
+        return self
 
     def reset(self) -> tuple[Arrays, ...]:
         """Begin new episodes, and give an ``(E, ...)`` observation for each agent."""
@@ -81,6 +89,10 @@ class VecMultiEnv(BaselinesVecEnv):
     def getattr_unwrapped(self, attr: str) -> Any:
         """Read an attribute of this view, a wrapper under it, or the first simulator."""
         return getattr_unwrapped(self, attr)
+
+    def getattr_depth_check(self, name: str, already_found: bool) -> str | None:
+        """Name this class if a wrapper hides its attribute. The trainer's wrappers ask."""
+        return type(self).__name__ if already_found and hasattr(self, name) else None
 
     def get_attr(self, attr_name: str, indices: Indices = None) -> Any:
         """Read an attribute of each simulator."""

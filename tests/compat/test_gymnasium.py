@@ -81,7 +81,7 @@ def test_an_aborted_step_is_marked_and_truncated(mode, autoreset):
 def test_gymnasium_s_action_and_info_wrappers_work_on_unequal_agents():
     kwargs = {"continuous_actions": True, "max_cycles": 2}
     envs = me.make_vec("mpe2/simple_speaker_listener", 2, env_kwargs=kwargs, backend="serial")
-    view = vector.RescaleAction(to_gymnasium(envs), -1.0, 1.0)
+    view = vector.RescaleAction(to_gymnasium(envs), np.float32(-1), np.float32(1))
     view = vector.DictInfoToList(vector.RecordEpisodeStatistics(view))
     assert view.single_action_space == spaces.Box(-1, 1, (5,))
     view.reset(seed=0)

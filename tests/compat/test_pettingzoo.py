@@ -17,13 +17,15 @@ MIXED = [spaces.Box(0, 1, (2, 2)), spaces.Dict(a=spaces.Discrete(2), b=spaces.Mu
 SOURCES = {
     "unequal": "mpe2/simple_speaker_listener",
     "masks": FakeSMAC,
+    "batched": "games/two_step",
+    "turns": "pettingzoo/classic/tictactoe",
     "deaths": partial(Scripted, dies_at=1),
     "heads": partial(Scripted, (1, 3), HEADS),
     "mixed": partial(Scripted, (1, 3), MIXED),
 }
 
 
-@pytest.mark.filterwarnings("error:.*agent")
+@pytest.mark.filterwarnings("error:.*agent", "ignore:.*ignored")
 @pytest.mark.parametrize("keep_dead", [False, True])
 @pytest.mark.parametrize("name", SOURCES)
 def test_pettingzoo_s_own_api_test_passes(name, keep_dead):

@@ -1,4 +1,5 @@
 import os
+import threading
 from functools import partial
 
 import psutil
@@ -23,6 +24,8 @@ def test_actions_and_time_steps_pass_through_workers_that_end_on_close():
         assert [time_step.observation["echo"] for time_step in time_steps] == actions
         assert kinds(time_steps) == ["last", "mid"]
         envs.reset_done_envs()
+        with pytest.raises(TypeError, match="an action cannot be pickled"):
+            envs.step([None, threading.Lock()])
         assert kinds(envs.step([None, None])) == ["first", "mid"]
         with pytest.raises(ValueError, match="1 actions for 2"):
             envs.step([None])

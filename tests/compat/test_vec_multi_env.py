@@ -58,3 +58,11 @@ def test_spaces_can_be_old_gym_s():
     expected = [old.Discrete(3), old.Dict({"a": old.MultiDiscrete([2, 2])})]
     assert view.action_space == old.Tuple(expected)
     assert isinstance(view.observation_space[0], old.Box)
+
+
+@pytest.mark.heavy
+def test_a_stable_baselines_wrapper_reaches_the_view_s_attributes():
+    view = to_vec_multi_env(scripted({}, {}))
+    wrapper = need("stable_baselines3.common.vec_env").VecMonitor
+    wrapped = wrapper(view)
+    assert (wrapped.num_agents, wrapped.unwrapped) == (2, view)
