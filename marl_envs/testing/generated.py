@@ -94,7 +94,7 @@ class Game:
         """Apply the movers' actions, which must be members of their own spaces."""
         rules, spec = self.blueprint, self.blueprint.spec
         digests = [_digest(spec.action_spaces[agent], actions[agent]) for agent in self.movers]
-        self._rng = np.random.default_rng([self._rng.integers(2**32), *digests])
+        self._rng = np.random.default_rng([int(self._rng.integers(2**32)), *digests])
         self.elapsed += 1
 
         moment = Moment()

@@ -62,6 +62,7 @@ def check_repeats(
                 "not repeat, and instances that share state cannot be told apart",
             )
 
+    other_seed = seed + 100  # C++'s default engine, which magent2 uses, takes 0 for 1.
     in_used = departure(random_steps(used, seed, seed))
     if build is None:
         findings.doubt("instances", "no two instances were compared; pass a factory for that")
@@ -71,14 +72,14 @@ def check_repeats(
     if in_new := departure(random_steps(build(), seed, seed)):
         ignored(in_new)
         return
-    if not departure(random_steps(build(), seed + 1, seed)):
+    if not departure(random_steps(build(), other_seed, seed)):
         if in_used:  # It has a generator, which it seeds once by itself.
             ignored(in_used)
             return
         findings.doubt(
             "seed",
-            f"seeds {seed} and {seed + 1} gave the same trajectory; unless the game has no chance "
-            "in it, the seed is ignored and a batch will hold copies of one episode",
+            f"seeds {seed} and {other_seed} gave the same trajectory; unless the game has no "
+            "chance in it, the seed is ignored and a batch will hold copies of one episode",
         )
     elif in_used:
         findings.doubt(
@@ -89,7 +90,7 @@ def check_repeats(
 
     # The neighbour is reset and stepped between any two calls of the instance that is compared.
     pairs = zip(
-        random_steps(build(), seed, seed), random_steps(used, seed + 1, seed + 1), strict=False
+        random_steps(build(), seed, seed), random_steps(used, other_seed, other_seed), strict=False
     )
     try:
         disturbed = departure(step for step, _ in pairs)

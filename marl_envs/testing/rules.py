@@ -146,7 +146,7 @@ def _wrong_agents(spec: Spec, before: Step | None, step: Step) -> dict[str, Flag
 def _stray_observations(spec: Spec, step: Step) -> dict[str, Flags]:
     shown, padding = np.zeros((2, spec.n_agents), bool)
     for key, array in leaves(step.obs).items():
-        rest = np.array(array != 0)
+        rest: Any = np.array(array != 0)
         shown |= rest.any(axis=tuple(range(1, rest.ndim)))
         if spec.obs_layout.padded:
             for agent, own in enumerate(spec.obs_layout.agents):

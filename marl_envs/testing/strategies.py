@@ -82,7 +82,7 @@ def specs(
 
     action_kind = draw(st.sampled_from(action_kinds))
     kinds = ["discrete", "box"] if action_kind == "mixed" else [action_kind]
-    state = draw(st.sampled_from(["obs", "vector", "obs", "dict", None]))
+    state: Any = draw(st.sampled_from(["obs", "vector", "obs", "dict", None]))
     n_red = draw(st.integers(1, n_agents))
     return Spec(
         agent_names=[f"{'red' if agent < n_red else 'blue'}_{agent}" for agent in range(n_agents)],

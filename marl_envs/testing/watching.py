@@ -11,6 +11,7 @@ from gymnasium import spaces
 from marl_envs.adapting.adapter import Adapter
 from marl_envs.adapting.row import Row
 from marl_envs.env import Env
+from marl_envs.spaces.actions import join_heads
 from marl_envs.spaces.observations import ObsLeaf
 from marl_envs.wrappers.base import Wrapper
 
@@ -63,8 +64,11 @@ class Watch:
         def write_mask(agent: int, mask: Any) -> None:
             before, name = row.n_empty_masks, self._spec.agent_names[agent]
             write(agent, mask)
+            given = np.asarray(join_heads(mask, self._spec.action_spaces[agent]))
             # The row does not count a player whose turn is given after its mask is written.
-            if row.n_empty_masks > before or not any(map(np.any, mask)):
+            if row.n_empty_masks > before or (
+                self._spec.n_actions and given.size and not given.any()
+            ):
                 self.empty_masks.add(name)
 
         self._stack.enter_context(patch.object(row, "write_mask", write_mask))

@@ -134,10 +134,10 @@ class Model:
         """Give an agent's padded mask for each head, by key."""
         given = list(moment.masks.get(agent, []))
         gone = agent not in moment.obs or (moment.left.get(agent) is False and not given)
-        masks = {}
-        for key, width in self.widths.items():
-            if isinstance(width, int):
-                continue
+        masks = {key: [] for key, width in self.widths.items() if isinstance(width, list)}
+        # The game joins an agent's masks in the order of its own space.
+        for key in sorted(masks, key=[*self.leaves[agent], *masks].index):
+            width = self.widths[key]
             sizes = head_sizes(self.leaves[agent][key]) if key in self.leaves[agent] else []
             masks[key] = [np.zeros(size, bool) for size in width]
             for head, mask in enumerate(masks[key]):

@@ -5,11 +5,12 @@ from functools import partial
 
 import numpy as np
 import pytest
+from gymnasium.spaces import Dict, Discrete
 from hypothesis import Phase, assume, given, settings
 from hypothesis import strategies as st
 
 import marl_envs as me
-from marl_envs.testing import check_laws
+from marl_envs.testing import Blueprint, check_laws
 from marl_envs.testing.strategies import ACTION_KINDS, OBS_KINDS, environments, specs
 from marl_envs.wrappers import AgentID, LastAction
 from tests.laws.facades import ParallelGame, TupleGame
@@ -62,6 +63,17 @@ def test_actions_of_every_kind_reach_the_game(kind, data, seed, wrapped):
     assert_follows_model(data.draw(environments(team, masks=True)), seed, wrapped=wrapped)
 
 
+@settings(max_examples=3)
+@given(SEEDS, PLACES)
+def test_agents_with_different_action_keys_get_their_own_masks(seed, wrapped):
+    spec = me.Spec(
+        agent_names=["scout", "gunner"],
+        observation_spaces=[Discrete(2)] * 2,
+        action_spaces=[Dict(move=Discrete(3)), Dict(fire=Discrete(2), move=Discrete(4))],
+    )
+    assert_follows_model(Blueprint(spec, masks=True), seed, wrapped=wrapped)
+
+
 @settings(max_examples=12)
 @given(environments(specs(max_agents=6)), SEEDS, st.integers(1, 4), PLACES)
 def test_the_serial_pool_follows_the_model(blueprint, seed, n_envs, wrapped):
@@ -97,7 +109,9 @@ def test_one_environment_follows_the_model(blueprint, seed, features):
 def test_the_pettingzoo_adapter_follows_the_model(blueprint, seed):
     spec = blueprint.spec
     # With a mask beside them, several leaves would move under the key "observation".
-    can_mask = not isinstance(spec.obs_shape, dict) and spec.action_layout.own_columns.any(1).all()
+    can_mask = not isinstance(spec.obs_shape, dict) and all(
+        map(len, spec.action_layout.own_columns)
+    )
     blueprint = replace(blueprint, masks=blueprint.masks and can_mask)
     if spec.state_space in ("obs", None):
         blueprint = replace(blueprint, spec=spec.replace(state_space=spec.observation_spaces[0]))

@@ -125,6 +125,19 @@ class EmptyMask(Sound):
         return {"action_mask": [int((self.elapsed, agent) != (2, "right"))] * 3}
 
 
+class EmptyHead(Sound):
+    def action_space(self, agent):
+        return spaces.Dict(move=spaces.Discrete(3), say=spaces.Discrete(2))
+
+    def step(self, actions):
+        return super().step({agent: action["move"] for agent, action in actions.items()})
+
+    def describe(self, agent):
+        return {
+            "action_mask": {"move": [1, 1, 1], "say": [(self.elapsed, agent) != (3, "left"), 0]}
+        }
+
+
 class EmptyLastMask(Sound):
     """Not broken: nobody acts after the end."""
 
