@@ -106,11 +106,11 @@ def spread(seed: int, *options: str, goal: float = -12, n_episodes: int = 500) -
     args = mappo.parse(["--seed", str(seed), *options])
     with mappo.make_envs(args) as envs:
         team, curve = mappo.train(envs, args)
-        built_in = score(envs, team.play_greedily, n_episodes, seed)
+        built_in = score(envs, team.policy(), n_episodes, seed)
         chance = score(envs, RandomPolicy(envs.spec, seed), n_episodes, seed)
     with mappo.make_envs(mappo.parse(["--env", "mpe2/simple_spread", "--n-envs", "20"])) as envs:
         # Other seeds again, so that the two samples are independent.
-        real = score(envs, team.play_greedily, n_episodes, seed + EVALUATION_SEED)
+        real = score(envs, team.policy(), n_episodes, seed + EVALUATION_SEED)
     holds = built_in.mean >= goal and abs(real.errors_above(built_in)) < 3
     columns = {"return": str(built_in), "on mpe2": str(real), "random": str(chance)}
     return Outcome(bool(holds), columns, curve, chance.mean)
@@ -121,7 +121,7 @@ def outside(example: ModuleType, seed: int, *options: str) -> Outcome:
     args = example.parse(["--seed", str(seed), "--env", FORAGING, *options])
     with example.make_envs(args) as envs:
         team, curve = example.train(envs, args)
-        greedy = score(envs, team.policy() if example is qmix else team.play_greedily, 300, seed)
+        greedy = score(envs, team.policy(), 300, seed)
         chance = score(envs, RandomPolicy(envs.spec, seed), 300, seed)
     columns = {"return": str(greedy), "random": str(chance)}
     return Outcome(greedy.errors_above(chance) > 5, columns, curve, chance.mean)
@@ -149,7 +149,7 @@ CLAIMS = {
         "--target-period 10",
     ),
     "mappo-foraging": Claim(
-        FORAGING, "MAPPO", partial(outside, mappo), "--steps 40000 --n-envs 32"
+        FORAGING, "MAPPO", partial(outside, mappo), "--steps 160000 --n-envs 32"
     ),
 }
 

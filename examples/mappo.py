@@ -20,7 +20,7 @@ from torch import Tensor, nn
 from tqdm import tqdm
 
 import marl_envs as me
-from marl_envs.training import evaluate
+from marl_envs.training import Policy, evaluate
 from marl_envs.wrappers import AgentID, Flatten
 
 Rollout = dict[str, Tensor]
@@ -169,9 +169,9 @@ class Team(nn.Module):
         mask = None if step.avail_actions is None else torch.from_numpy(step.avail_actions)
         return self.head.choose(outputs, mask, greedy=greedy)
 
-    def play_greedily(self, step: me.Step) -> Tensor:
-        """Give the most likely actions: the policy that is evaluated."""
-        return self.head.actions(self.choose(step, greedy=True))
+    def policy(self, *, greedy: bool = True) -> Policy:
+        """Give a policy that takes the most likely actions, or that samples as in training."""
+        return lambda step: self.head.actions(self.choose(step, greedy=greedy))
 
     @torch.no_grad()
     def value(self, state: Tensor) -> Tensor:
@@ -312,7 +312,11 @@ def main(argv: Sequence[str] | None = None) -> None:
         args.out.mkdir(parents=True, exist_ok=True)
         team, curve = train(envs, args)
         torch.save(team.state_dict(), f"{stem}.pt")
-        score = float(evaluate(envs, team.play_greedily, args.eval_episodes).returns.mean())
+        # On a grid, greedy agents can block each other for ever where sampling ones do not.
+        score, sampled = (
+            float(evaluate(envs, team.policy(greedy=greedy), args.eval_episodes).returns.mean())
+            for greedy in (True, False)
+        )
 
     figure = Figure(layout="constrained")
     axes = figure.add_subplot(title=stem.name, xlabel="steps", ylabel="return of one agent")
@@ -321,7 +325,8 @@ def main(argv: Sequence[str] | None = None) -> None:
     axes.plot(steps[-1], score, "o", label="greedy evaluation")
     axes.legend()
     figure.savefig(f"{stem}.png")
-    print(json.dumps({"eval_return": score, "steps": int(steps[-1]), "curve": f"{stem}.png"}))
+    result = {"eval_return": score, "sampled_return": sampled, "steps": curve[-1][0]}
+    print(json.dumps(result | {"curve": f"{stem}.png"}))
 
 
 if __name__ == "__main__":
