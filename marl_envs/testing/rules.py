@@ -137,17 +137,18 @@ def _wrong_agents(spec: Spec, before: Step | None, step: Step) -> dict[str, Flag
         wrong["ends again after it has left"] = ~playing & ~alive & terminated
     if step.avail_actions is not None:
         layout, masks = spec.action_layout, step.avail_actions
-        empty = np.any([~masks[:, head].any(axis=1) for head in layout.heads], axis=0)
+        empty: Any = np.any([~masks[:, head].any(axis=1) for head in layout.heads], axis=0)
         wrong["has an empty action mask; leave it one action, such as a no-op"] = empty
         wrong["has a padded action that is not masked"] = (masks & ~layout.full_mask).any(axis=1)
     return wrong
 
 
 def _stray_observations(spec: Spec, step: Step) -> dict[str, Flags]:
-    shown, padding = np.zeros((2, spec.n_agents), bool)
+    shown = np.zeros(spec.n_agents, bool)
+    padding = np.zeros(spec.n_agents, bool)
     for key, array in leaves(step.obs).items():
-        rest: Any = np.array(array != 0)
-        shown |= rest.any(axis=tuple(range(1, rest.ndim)))
+        rest = np.array(array != 0)
+        shown |= [own.any() for own in rest]
         if spec.obs_layout.padded:
             for agent, own in enumerate(spec.obs_layout.agents):
                 if key in own:

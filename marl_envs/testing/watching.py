@@ -52,7 +52,8 @@ class Watch:
         if row is self._row:
             return
         self._row = row
-        self._count_repairs(row)
+        if self._spec.n_actions:
+            self._count_repairs(row)
         if self._declares_dtypes:
             self._precede(row, "write_obs", self._see_team)
             self._precede(row, "write_agent_obs", self._see_agent)
@@ -66,9 +67,7 @@ class Watch:
             write(agent, mask)
             given = np.asarray(join_heads(mask, self._spec.action_spaces[agent]))
             # The row does not count a player whose turn is given after its mask is written.
-            if row.n_empty_masks > before or (
-                self._spec.n_actions and given.size and not given.any()
-            ):
+            if row.n_empty_masks > before or (given.size and not given.any()):
                 self.empty_masks.add(name)
 
         self._stack.enter_context(patch.object(row, "write_mask", write_mask))

@@ -76,8 +76,10 @@ class Calls(RuleBasedStateMachine):
             self.bench.open()
         self.envs, self.serial = self.pools = self.bench.pools
         if not used:
-            self.refused([0], (), self.envs.step, self.actions([0], np.random.default_rng(0)), [0])
-        self.begin(None if used else [2, 0, 3], seed, None)
+            self.begin([2, 0], seed, None)
+            actions = self.actions([0, 1], np.random.default_rng(0))
+            assert self.refused([0, 1], ("ready",), self.envs.step, actions, [0, 1])
+        self.begin(None, seed, None)  # Every run begins alike, so that a failure replays.
 
     def teardown(self):
         if self.sent:
@@ -89,15 +91,11 @@ class Calls(RuleBasedStateMachine):
 
     @rule(rng=RNGS, options=st.sampled_from([None, {"level": 1}, {"level": [2, 3]}]))
     def reset(self, rng, options):
-        env_ids = self.choose(rng, "new", "ended", "ready")
+        env_ids = self.choose(rng, "ended", "ready")
         ids = self.listed(env_ids)
-        # An environment's first reset is seeded, or its model could not follow.
-        listed = [None if self.status[i] != "new" and rng.random() < 0.5 else 7 + i for i in ids]
-        forms = [int(rng.integers(2**40)), listed]
-        if all(self.status[i] != "new" for i in ids):
-            forms.append(None)
-        seed = forms[rng.integers(len(forms))]
-        if not self.refused(ids, ("new", "ended", "ready"), self.envs.reset, env_ids=env_ids):
+        listed = [None if rng.random() < 0.5 else 7 + env_id for env_id in ids]
+        seed = [int(rng.integers(2**40)), listed, None][rng.integers(3)]
+        if not self.refused(ids, ("ended", "ready"), self.envs.reset, env_ids=env_ids):
             self.begin(env_ids, seed, options)
 
     @rule(rng=RNGS)
@@ -139,7 +137,7 @@ class Calls(RuleBasedStateMachine):
     def keep_busy(self, rng):
         """Run an asynchronous trainer's loop, which also gets a run out of a dead end."""
         for _ in range(3):
-            if idle := self.having("new", "ended"):
+            if idle := self.having("ended"):
                 self.begin(idle, int(rng.integers(2**32)), None)
             self.send(rng)
             self.recv(int(rng.integers(max(len(self.sent), 1))) + 1)
@@ -177,7 +175,7 @@ class Calls(RuleBasedStateMachine):
             env_id = ids[rng.integers(len(ids))]
             snapshots = [pool.snapshot([env_id]) for pool in self.pools]
             self.saved = snapshots, deepcopy(self.models[env_id]), self.status[env_id]
-        elif self.saved and (ids := self.having("ready", "ended", "new")):
+        elif self.saved and (ids := self.having("ready", "ended")):
             (snapshots, model, status), env_id = self.saved, ids[rng.integers(len(ids))]
             pairs = zip(self.pools, snapshots, strict=True)
             step, serial = [pool.restore(own, [env_id]) for pool, own in pairs]

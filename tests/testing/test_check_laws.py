@@ -8,8 +8,10 @@ from gymnasium import spaces
 
 from marl_envs import Spec
 from marl_envs.testing import Blueprint, FakeSMAC, check_laws
+from marl_envs.testing.rules import step_faults
 from marl_envs.testing.strategies import environments, specs
 from marl_envs.wrappers import AgentID, Wrapper
+from tests.steps import play
 from tests.testing import broken
 
 TEAM = Spec(
@@ -142,6 +144,26 @@ def test_generated_observations_must_stay_within_the_wrappers_bounds():
 def test_a_broken_simulator_is_caught(source):
     with pytest.raises(AssertionError, match="one seed must give one trajectory"):
         check_laws(source)
+
+
+@pytest.mark.parametrize(
+    ("leaks", "words"),
+    [
+        (lambda step: ~step.alive & [True, False], "its observation must be zeros"),
+        (lambda step: step.alive & [False, True], "padding in its observation that is not zero"),
+    ],
+)
+def test_stray_values_in_a_bare_observation_are_caught(leaks, words):
+    with GAME() as env:
+        steps = play(env, 30)
+    faults = []
+    for before, step in itertools.pairwise(steps):
+        obs = step.obs.copy()
+        obs[leaks(step), -1] = 0.5
+        faults += step_faults(
+            TEAM, None if before.done else before, step.replace(obs=obs), bare=True
+        )
+    assert any(words in fault for fault in faults)
 
 
 def test_arguments_reach_the_simulator_on_any_backend():
