@@ -137,9 +137,10 @@ def _wrong_agents(spec: Spec, before: Step | None, step: Step) -> dict[str, Flag
         wrong["ends again after it has left"] = ~playing & ~alive & terminated
     if step.avail_actions is not None:
         layout, masks = spec.action_layout, step.avail_actions
-        empty: Any = np.any([~masks[:, head].any(axis=1) for head in layout.heads], axis=0)
+        empty = np.any([~masks[:, head].any(axis=1) for head in layout.heads], axis=0)
+        padded = masks & ~layout.full_mask
         wrong["has an empty action mask; leave it one action, such as a no-op"] = empty
-        wrong["has a padded action that is not masked"] = (masks & ~layout.full_mask).any(axis=1)
+        wrong["has a padded action that is not masked"] = np.asarray(padded.any(axis=1))
     return wrong
 
 
