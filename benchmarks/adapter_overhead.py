@@ -1,9 +1,9 @@
 """What an adapter adds to the step of football, SMAX and mpe2's spread.
 
-Run it as ``python -m benchmarks.adapter_overhead``. Every contender plays the same seeded episode
-with the same actions, so all do the same work in the simulator, the reset included. The bare
-simulator gives only what it gives by itself: no global state in football or mpe2, and arrays that
-are still JAX's in SMAX, where its step and its masks are compiled as one function.
+Run it as ``python -m benchmarks.adapter_overhead``. Every contender plays the same seeded episodes
+with the same actions, so all do the same work in the simulator, resets included. The bare simulator
+gives only what it gives by itself: no global state in football or mpe2, and arrays that are still
+JAX's in SMAX, where its step and its masks are compiled as one function.
 """
 
 import argparse
@@ -18,10 +18,13 @@ from marl_envs.cli.timing import rates_in_turns
 from marl_envs.training import RandomPolicy
 
 SEED = 0
+Episodes = list[list[Any]]
+"""The actions of each step of each episode. As in training, only the first reset has a seed."""
 
 
-def bare_football(simulator: Any, episode: list[Any]) -> Callable[[], bool]:
+def bare_football(simulator: Any, episodes: Episodes) -> Callable[[], bool]:
     """Give a function that plays the episode on gfootball, and says whether it ended."""
+    (episode,) = episodes
     lists = [actions.tolist() for actions in episode]
 
     def play() -> bool:
@@ -35,11 +38,11 @@ def bare_football(simulator: Any, episode: list[Any]) -> Callable[[], bool]:
     return play
 
 
-def bare_smax(simulator: Any, episode: list[Any]) -> Callable[[], bool]:
-    """Give a function that plays the episode on jaxmarl, and says whether it ended."""
+def bare_smax(simulator: Any, episodes: Episodes) -> Callable[[], bool]:
+    """Give a function that plays the episodes on jaxmarl, and says whether the last ended."""
     import jax
 
-    arrays = [actions.astype(np.int32) for actions in episode]
+    arrays = [[actions.astype(np.int32) for actions in episode] for episode in episodes]
 
     @jax.jit
     def reset(key: Any) -> Any:
@@ -55,50 +58,58 @@ def bare_smax(simulator: Any, episode: list[Any]) -> Callable[[], bool]:
         return key, state, dones, obs, rewards, simulator.get_avail_actions(state)
 
     def play() -> bool:
-        key, state, *_ = reset(jax.random.PRNGKey(SEED))
-        for actions in arrays:
-            key, state, dones, *_ = step(key, state, actions)
-            done = bool(dones["__all__"])  # As in any loop that needs the result, this waits.
+        key = jax.random.PRNGKey(SEED)
+        for episode in arrays:
+            key, state, *_ = reset(key)
+            for actions in episode:
+                key, state, dones, *_ = step(key, state, actions)
+                done = bool(dones["__all__"])  # As in any loop that needs the result, this waits.
         return done
 
     return play
 
 
-def bare_mpe2(simulator: Any, episode: list[Any]) -> Callable[[], bool]:
-    """Give a function that plays the episode on mpe2, and says whether it ended."""
+def bare_mpe2(simulator: Any, episodes: Episodes) -> Callable[[], bool]:
+    """Give a function that plays the episodes on mpe2, and says whether the last ended."""
     names = simulator.possible_agents
-    dicts = [dict(zip(names, actions.tolist(), strict=True)) for actions in episode]
+    dicts = [[dict(zip(names, a.tolist(), strict=True)) for a in episode] for episode in episodes]
 
     def play() -> bool:
-        simulator.reset(seed=SEED)
-        for actions in dicts:
-            simulator.step(actions)
+        for number, episode in enumerate(dicts):
+            simulator.reset(seed=None if number else SEED)
+            for actions in episode:
+                simulator.step(actions)
         return not simulator.agents
 
     return play
 
 
 BARE = {
-    "football/academy_3_vs_1_with_keeper": bare_football,
-    "smax/3m": bare_smax,
-    "mpe2/simple_spread": bare_mpe2,
+    "football/academy_3_vs_1_with_keeper": (bare_football, 1),
+    "smax/3m": (bare_smax, 6),
+    "mpe2/simple_spread": (bare_mpe2, 6),
 }
+"""How to play each simulator bare, and how many episodes to play."""
 
 
-def record_episode(env: me.Env) -> list[Any]:
-    """Give the actions of one episode of random play."""
-    policy, step, episode = RandomPolicy(env.spec, SEED), env.reset(seed=SEED), []
-    while not step.done:
-        episode.append(policy(step))
-        step = env.step(episode[-1])
-    return episode
+def record(env: me.Env, n_episodes: int) -> Episodes:
+    """Give the actions of some episodes of random play."""
+    policy, episodes = RandomPolicy(env.spec, SEED), []
+    for number in range(n_episodes):
+        step, episode = env.reset(seed=None if number else SEED), []
+        while not step.done:
+            episode.append(policy(step))
+            step = env.step(episode[-1])
+        episodes.append(episode)
+    return episodes
 
 
-def play_adapted(env: me.Env, seed: Any, episode: list[Any]) -> bool:
-    """Play the episode on one environment or on a batch, and say whether it ended."""
-    env.reset(seed=seed)
-    for actions in episode:
-        step = env.step(actions)
+def play_adapted(env: me.Env, seed: Any, episodes: Episodes) -> bool:
+    """Play the episodes on one environment or on a batch, and say whether the last ended."""
+    for number, episode in enumerate(episodes):
+        env.reset(seed=None if number else seed)
+        for actions in episode:
+            step = env.step(actions)
     return bool(step.done.all())
 
 
@@ -108,19 +119,20 @@ def measure(env_id: str, args: argparse.Namespace) -> list[float]:
         me.make(env_id) as env,
         me.make_vec(env_id, args.n_envs, backend="serial", autoreset=False) as envs,
     ):
-        episode = record_episode(env)
-        tiled = [np.tile(actions, (args.n_envs, 1)) for actions in episode]
+        bare, n_episodes = BARE[env_id]
+        episodes = record(env, n_episodes)
+        tiled = [[np.tile(a, (args.n_envs, 1)) for a in episode] for episode in episodes]
         contenders = {
-            "bare": BARE[env_id](env.simulator, episode),
-            "alone": partial(play_adapted, env, SEED, episode),
+            "bare": bare(env.simulator, episodes),
+            "alone": partial(play_adapted, env, SEED, episodes),
             "batch": partial(play_adapted, envs, [SEED] * args.n_envs, tiled),
         }
         for name, play in contenders.items():  # This also compiles.
             if not play():
-                raise RuntimeError(f"{env_id}, {name}: the recorded episode did not repeat")
+                raise RuntimeError(f"{env_id}, {name}: the recorded episodes did not repeat")
         rates = rates_in_turns(contenders, rounds=args.rounds, seconds=args.seconds)
     rates["batch"] *= args.n_envs
-    return [1 / (rate * len(episode)) for rate in rates.values()]
+    return [1 / (rate * sum(map(len, episodes))) for rate in rates.values()]
 
 
 def main() -> None:
@@ -128,7 +140,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--ids", nargs="+", choices=list(BARE), default=list(BARE))
     parser.add_argument("--n-envs", type=int, default=4)
-    parser.add_argument("--rounds", type=int, default=21)
+    parser.add_argument("--rounds", type=int, default=9)
     parser.add_argument("--seconds", type=float, default=0.1)
     args = parser.parse_args()
     times = {env_id: measure(env_id, args) for env_id in args.ids}

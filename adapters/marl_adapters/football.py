@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib.util
 import pkgutil
+import random
 from functools import partial
 from itertools import takewhile
 from pathlib import Path
@@ -151,6 +152,16 @@ def _names() -> list[str]:
 
 
 def _make(name: str, /, **kwargs: Any) -> Any:
+    # Building draws a seed from Python's generator, and nothing after it does. Leaving no trace
+    # spares every step a swap of that generator; a scenario that draws from it is still noticed.
+    before = random.getstate()
+    simulator = _create(name, kwargs)
+    if not kwargs.get("extra_players"):
+        random.setstate(before)
+    return simulator
+
+
+def _create(name: str, kwargs: dict[str, Any]) -> Any:
     from gfootball.env import config, create_environment, scenario_builder
 
     # The engine ends the process on bad input, so it is checked here.

@@ -93,7 +93,7 @@ class SMAXAdapter(Adapter):
         from matplotlib.backends.backend_agg import FigureCanvasAgg
         from matplotlib.figure import Figure
 
-        battle = _battle(self._carry[1])
+        battle = _battle(_state(self.simulator, self._carry))
         actions = dict(zip(self.simulator.agent_ids, battle.prev_attack_actions, strict=True))
         canvas: Any = FigureCanvasAgg(Figure(figsize=(4, 4)))
         axes = canvas.figure.add_subplot()
@@ -126,6 +126,7 @@ def _compiled() -> tuple[Callable[..., Any], Callable[..., Any]]:
     """Give a reset and a step that cost one call into JAX, and one array out of it."""
     import jax
     import jax.numpy as jnp
+    from jax.flatten_util import ravel_pytree
 
     def pack(simulator: Any, key: Any, state: Any, obs: Any, outcome: list[Any]) -> Any:
         names = simulator.agents
@@ -134,8 +135,7 @@ def _compiled() -> tuple[Callable[..., Any], Callable[..., Any]]:
             masks = simulator.get_avail_actions(state)
             parts += [masks[name] for name in names]
         numbers = jnp.concatenate([jnp.ravel(x).astype(jnp.float32) for x in parts + outcome])
-        # A reset leaves weak types, for which the step would be compiled a second time.
-        return (key, jax.tree.map(lambda x: jnp.asarray(x, jnp.result_type(x)), state)), numbers
+        return (key, ravel_pytree(state)[0]), numbers
 
     def reset(simulator: Any, key: Any) -> Any:
         key, used = jax.random.split(key)
@@ -146,11 +146,20 @@ def _compiled() -> tuple[Callable[..., Any], Callable[..., Any]]:
         key, used = jax.random.split(carry[0])
         by_name = dict(zip(simulator.agents, actions, strict=True))
         # Unlike step, step_env does not reset an episode that ends.
-        obs, state, rewards, dones, _ = simulator.step_env(used, carry[1], by_name)
+        obs, state, rewards, dones, _ = simulator.step_env(used, _state(simulator, carry), by_name)
         outcome = [dones["__all__"], *map(rewards.get, by_name), _battle(state).unit_alive]
         return pack(simulator, key, state, obs, outcome)
 
     return jax.jit(reset, static_argnums=0), jax.jit(step, static_argnums=0)
+
+
+def _state(simulator: Any, carry: Any) -> Any:
+    """Give the simulator's state, which is carried as one array because JAX charges for each."""
+    from jax.flatten_util import ravel_pytree
+
+    key, flat = carry
+    # Only the layout of this reset is used, so compiling drops it.
+    return ravel_pytree(simulator.reset(key)[1])[1](flat)
 
 
 def _battle(state: Any) -> Any:

@@ -141,6 +141,13 @@ def test_constructors_seed_starts_a_stream_of_different_episodes():
     assert len(set(first)) == 3
 
 
+def test_unseeded_environments_of_a_batch_differ():
+    with me.make_vec(f"football/{ACADEMY}", 2, backend="serial") as envs:
+        envs.reset()
+        first, second = (c["game_engine_random_seed"] for c in envs.get_attr("_config"))
+    assert first != second
+
+
 def test_closed_environment_does_not_pass_on_its_frame_length():
     def length(frame):
         options = {"physics_steps_per_frame": frame}
