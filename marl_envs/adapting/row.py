@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from marl_envs.arrays import PLAIN, leaves
+from marl_envs.arrays import PLAIN, Array, leaves
 from marl_envs.copying import copy_value
 from marl_envs.spaces.actions import join_heads
 from marl_envs.spaces.casting import fit
@@ -69,7 +69,7 @@ class Row:
             self._noop_bytes = self._actions.noop_mask.tobytes()
             self._empty_bytes = bytes(spec.n_actions)
 
-    def write_obs(self, observations: Sequence[Any]) -> None:
+    def write_obs(self, observations: Sequence[Any] | Array) -> None:
         """Write every agent's observation, each a member of its own space."""
         target = self._equal_obs
         if target is not None:
@@ -107,7 +107,7 @@ class Row:
             for key, leaf in layout.agents[0].items():
                 self._state[key][...] = leaf.encode(state)
 
-    def write_masks(self, masks: Sequence[Any]) -> list[int]:
+    def write_masks(self, masks: Sequence[Any] | Array) -> list[int]:
         """Write every agent's mask, and give the agents that have only action 0."""
         self._masked = True
         if self._equal_masks and type(masks) is list and masks and type(masks[0]) is list:

@@ -13,7 +13,8 @@ from marl_envs.adapting.members import AdapterMember, Member
 from marl_envs.adapting.options import Options
 from marl_envs.limits import MAX_ENVS, MAX_WORKERS
 from marl_envs.vector.batched_host import BatchedHost
-from marl_envs.vector.cluster.transport import RayTransport, count_places
+from marl_envs.vector.cluster.placement import Placement
+from marl_envs.vector.cluster.transport import RayTransport
 from marl_envs.vector.crew import Crew
 from marl_envs.vector.env_host import EnvHost
 from marl_envs.vector.host import Host
@@ -76,10 +77,10 @@ class Plan:
         if self.in_process:
             n_workers, transport = 1, SerialTransport(swaps_generators=not self.batched_simulator)
         elif self.backend == "ray":
-            options = self.ray_options or {}
+            placement = Placement(self.ray_options or {})
             asked = self.n_workers and n_workers
-            n_workers = min(count_places(options, asked), self.n_envs, MAX_WORKERS)
-            transport = RayTransport(options)
+            n_workers = min(placement.count_workers(asked), self.n_envs, MAX_WORKERS)
+            transport = RayTransport(placement)
         else:
             transport = ProcessTransport(n_workers, Heritage.of_this_process())
         return Crew(

@@ -3,16 +3,16 @@
 import contextlib
 import time
 from collections import deque
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
 from marl_envs.arrays import take_rows
-from marl_envs.families import require
 from marl_envs.spec import Spec
 from marl_envs.vector.buffers import Buffers
 from marl_envs.vector.cluster.actor import Actor, News
+from marl_envs.vector.cluster.placement import Placement, joined_ray
 from marl_envs.vector.host import Host
 from marl_envs.vector.inheritance import Heritage
 from marl_envs.vector.messages import Death, Report, Request
@@ -26,57 +26,26 @@ _PLACEMENT_SECONDS = 300
 @dataclass
 class _Link:
     actor: Any
+    node: str | None
     placed_by: float | None
     calls: deque[Any] = field(default_factory=deque)
     owed: deque[Request] = field(default_factory=deque)
     running: tuple[int, bool] | None = None
 
 
-def _joined_ray() -> Any:
-    """Give the ray module. Nearly any call to it would start a cluster if there were none."""
-    require("ray", "pip install ray")
-    import ray
-
-    if not ray.is_initialized():
-        raise RuntimeError(
-            "backend='ray' joins a cluster and never starts one; "
-            "call ray.init(address=...) first, and keep it up until the batch is closed"
-        )
-    return ray
-
-
-def count_places(ray_options: Mapping[str, Any], n_workers: int | None) -> int:
-    """Give the number of actors: as asked if the cluster can hold them, else as many as fit."""
-    resources = _joined_ray().cluster_resources()
-    needs = {"CPU": ray_options.get("num_cpus"), "GPU": ray_options.get("num_gpus")}
-    needs |= {"memory": ray_options.get("memory"), **ray_options.get("resources", {})}
-    fit = {name: int(resources.get(name, 0) / need + 1e-9) for name, need in needs.items() if need}
-    for name, count in fit.items():
-        if count < (n_workers or 1):
-            raise ValueError(
-                f"{n_workers or 1} workers need {needs[name]} {name} each, but the cluster has "
-                f"{resources.get(name, 0):g} in all; lower n_workers or change ray_options"
-            )
-    return n_workers or min({"CPU": max(1, int(resources.get("CPU", 0))), **fit}.values())
-
-
 class RayTransport(Transport):
     """Actors spread over the cluster that the user has joined."""
 
-    def __init__(self, ray_options: Mapping[str, Any]) -> None:
-        runtime = dict(ray_options.get("runtime_env", {}))
-        # Ray would kill the worker's guardian before it could end the worker's games.
-        spare_children = {"RAY_kill_child_processes_on_worker_exit": "false"}
-        runtime["env_vars"] = spare_children | runtime.get("env_vars", {})
-        options = {"scheduling_strategy": "SPREAD", **ray_options, "runtime_env": runtime}
-        self._actor_class = _joined_ray().remote(Actor).options(**options)
+    def __init__(self, placement: Placement) -> None:
+        self._placement = placement
+        self._actor_class = joined_ray().remote(Actor)
         self._heritage = Heritage.of_this_process()
         self._links: dict[int, _Link] = {}
 
     def start(self, worker: int, block: range, make_host: Callable[[], Host]) -> None:
-        _joined_ray()
-        actor = self._actor_class.remote(block, make_host, self._heritage)
-        self._links[worker] = _Link(actor, time.monotonic() + _PLACEMENT_SECONDS)
+        node, options = self._placement.place(link.node for link in self._links.values())
+        actor = self._actor_class.options(**options).remote(block, make_host, self._heritage)
+        self._links[worker] = _Link(actor, node, time.monotonic() + _PLACEMENT_SECONDS)
 
     def post(self, worker: int, request: Request) -> None:
         cargo = None
@@ -87,12 +56,12 @@ class RayTransport(Transport):
         elif request.name() == "restore":
             cargo = [array[list(request.env_ids)] for array in self._buffers.scene]
         link = self._links[worker]
-        _joined_ray()
+        joined_ray()
         link.calls.append(link.actor.exchange.remote(request, cargo))
         link.owed.append(request)
 
     def receive(self, timeout: float | None) -> list[tuple[int, Report | Death]]:
-        ray = _joined_ray()
+        ray = joined_ray()
         firsts = {link.calls[0]: worker for worker, link in self._links.items() if link.calls}
         ready, _ = ray.wait(list(firsts), timeout=1.0 if timeout is None else min(timeout, 1.0))
         events: list[tuple[int, Report | Death]] = []
@@ -140,10 +109,14 @@ class RayTransport(Transport):
         return [event for event, _ in news.events]
 
     def _end(self, workers: list[int], *, stuck: bool) -> None:
-        actors = [self._links.pop(worker).actor for worker in workers]
+        links = [self._links.pop(worker) for worker in workers]
         with contextlib.suppress(Exception):  # The cluster may be gone, and the actors with it.
-            ray = _joined_ray()
-            calls = [actor.close.remote(stuck=stuck) for actor in actors]
+            ray = joined_ray()
+            calls = [link.actor.close.remote(stuck=stuck) for link in links]
             ray.wait(calls, num_returns=len(calls), timeout=2 if stuck else CLOSE_SECONDS + 3)
-            for actor in actors:
-                ray.kill(actor)
+            for link, call in zip(links, calls, strict=True):
+                try:
+                    ray.get(call, timeout=0)
+                except ray.exceptions.RayError:
+                    self._placement.suspect(link.node)
+                ray.kill(link.actor)
