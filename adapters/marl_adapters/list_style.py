@@ -12,7 +12,7 @@ from marl_adapters.gymnasium import end_agents, hides_time_limit, write_info_and
 from marl_adapters.old_spaces import as_gymnasium
 from marl_adapters.signatures import find_attribute, reset_loosely
 from marl_envs import Adapter, Family, Options, Row, Spec
-from marl_envs.vector.launch import require_count
+from marl_envs.arguments import require_count
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -63,7 +63,7 @@ class ListStyleAdapter(Adapter):
         self._multi_agent = self._listed or (tuples and len(observed) == len(acted))
         observed, acted = (observed, acted) if self._multi_agent else ([observed], [acted])
         if episode_limit is not None:
-            require_count("episode_limit", episode_limit, 1, np.inf)
+            require_count("episode_limit", episode_limit)
         self._one_reward = find_attribute(simulator, "shared_reward") is True
         spec = Spec(
             agent_names=[f"agent_{agent}" for agent in range(len(acted))],

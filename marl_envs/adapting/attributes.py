@@ -10,7 +10,7 @@ def layers(simulator: Any) -> Iterator[Any]:
     """Go from the outermost of a simulator's wrappers to the simulator itself."""
     seen: set[int] = set()
     layer = simulator
-    while layer is not None and id(layer) not in seen:
+    while not seen or (layer is not None and id(layer) not in seen):
         seen.add(id(layer))
         yield layer
         own = getattr(layer, "__dict__", {})

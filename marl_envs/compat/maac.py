@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from marl_envs.arguments import require_count
 from marl_envs.arrays import Array, Arrays, put_rows, take_rows
 from marl_envs.compat.action_vectors import ActionVectors
 from marl_envs.compat.agents import own_vector_spaces, own_vectors
@@ -18,7 +19,6 @@ from marl_envs.compat.view import owned, require_batch
 from marl_envs.env import Env
 from marl_envs.making import Source, make, make_vec
 from marl_envs.seeding import derive_seed
-from marl_envs.vector.launch import require_count
 
 
 def make_parallel_env(
@@ -36,8 +36,8 @@ def make_parallel_env(
         seed: Each environment, and its own ``numpy.random``, is seeded with ``seed + 1000 * rank``.
         env_kwargs: The simulator's own arguments.
     """
-    require_count("n_rollout_threads", n_rollout_threads, 1, np.inf)
-    require_count("seed", seed, 0, np.inf)
+    require_count("n_rollout_threads", n_rollout_threads)
+    require_count("seed", seed, 0)
     if isinstance(source, Env):
         require_batch(source, "make_parallel_env", autoreset=False)
         if env_kwargs or source.n_envs != n_rollout_threads:

@@ -5,12 +5,12 @@ from typing import Any, Literal
 
 import numpy as np
 
+from marl_envs.arguments import require_count
 from marl_envs.arrays import Array
 from marl_envs.compat.flat import flat_size, flatten
 from marl_envs.compat.view import require_one
 from marl_envs.env import Env, ResetOptions
 from marl_envs.step import Step
-from marl_envs.vector.launch import require_count
 
 _NUMBERS = (int, float, np.bool_, np.integer, np.floating)
 
@@ -81,7 +81,7 @@ class PyMARLEnv:
                 "this trainer sizes its buffers by the episode limit, and the environment declares "
                 "none; pass episode_limit"
             )
-        require_count("episode_limit", limit, 1, np.inf)
+        require_count("episode_limit", limit)
         self.env, self.n_agents, self.episode_limit = env, spec.n_agents, int(limit)
         self._seed = self._next_seed = seed
         self._scalarisation = scalarisation

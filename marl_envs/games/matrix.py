@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from marl_envs.arguments import require_count
 from marl_envs.arrays import Array, EnvIds
 from marl_envs.games.records import as_numbers, name_agents, require_two_agents
 from marl_envs.games.scored import ScoredGame
 from marl_envs.spec import Spec
-from marl_envs.vector.launch import require_count
 
 _COUNTERS = {
     "coop&coop_num": (0, 0),

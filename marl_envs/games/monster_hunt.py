@@ -4,10 +4,10 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from marl_envs.arguments import require_count
 from marl_envs.arrays import Array, EnvIds
 from marl_envs.games.canvas import GREEN, RED
 from marl_envs.games.grid import CELLS, GridGame, number_cells
-from marl_envs.vector.launch import require_count
 
 _MONSTER, _APPLES = -3, slice(-2, None)
 
@@ -19,7 +19,7 @@ class MonsterHunt(GridGame):
     things = (RED, GREEN, GREEN)
 
     def __init__(self, n_envs: int, *, n_agents: int = 2, **options: Any) -> None:
-        require_count("n_agents", n_agents, 0, np.inf)
+        require_count("n_agents", n_agents, 0)
         most = len(CELLS) - len(self.things)
         if not 2 <= n_agents <= most:
             raise ValueError(

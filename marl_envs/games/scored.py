@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from marl_envs.adapting.batched import Infos
+from marl_envs.arguments import require_count
 from marl_envs.arrays import Array, EnvIds, Flags
 from marl_envs.env import ResetOptions
 from marl_envs.games.records import RecordSimulator, as_numbers
 from marl_envs.spec import Spec
-from marl_envs.vector.launch import require_count
 
 
 class ScoredGame(RecordSimulator):

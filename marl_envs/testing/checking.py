@@ -1,17 +1,16 @@
 """`check_env`: the faults that make a simulator train badly without a word."""
 
-import math
 from collections.abc import Mapping
 from contextlib import ExitStack
 from typing import Any
 
+from marl_envs.arguments import require_count
 from marl_envs.env import Env
 from marl_envs.errors import EnvError
 from marl_envs.making import adapt, make
 from marl_envs.testing.findings import Findings
 from marl_envs.testing.inspection import inspect_play
 from marl_envs.testing.repeating import check_repeats
-from marl_envs.vector.launch import require_count
 
 
 def check_env(
@@ -41,9 +40,9 @@ def check_env(
     []
     """
     __tracebackhide__ = True
-    require_count("seed", seed, 0, math.inf)
+    require_count("seed", seed, 0)
     if max_steps is not None:
-        require_count("max_steps", max_steps, 1, math.inf)
+        require_count("max_steps", max_steps)
     built = isinstance(source, Env) or not (isinstance(source, str) or callable(source))
     if built and (env_kwargs or (options and isinstance(source, Env))):
         raise TypeError("an environment that is already built takes no arguments; pass a factory")

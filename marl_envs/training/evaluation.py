@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from tqdm import tqdm
 
+from marl_envs.arguments import require_count
 from marl_envs.arrays import Array, EnvIds, Flags
 from marl_envs.env import Env, ResetOptions
 from marl_envs.seeding import Seed
@@ -16,7 +17,6 @@ from marl_envs.training.intervals import mean_interval, rate_interval
 from marl_envs.training.player import Player, blank_actions
 from marl_envs.training.policies import Policy
 from marl_envs.training.rollout import Rollout
-from marl_envs.vector.launch import require_count
 
 MAX_ABORTS_IN_A_ROW = 50
 
@@ -99,7 +99,7 @@ def evaluate(
     >>> result.env_ids.tolist(), result.returns.shape, result.win_rate
     ([0, 0, 0, 1, 1, 2, 2], (7, 1), None)
     """
-    require_count("n_episodes", n_episodes, 1, np.inf)
+    require_count("n_episodes", n_episodes)
     if not 0 < confidence < 1:
         raise ValueError(f"confidence must lie between 0 and 1, as 0.95; got {confidence!r}")
     player = Player(policy, envs.spec, envs.batch_shape)

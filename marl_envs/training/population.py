@@ -5,11 +5,11 @@ from typing import Literal, TypeAlias, get_args
 
 import numpy as np
 
+from marl_envs.arguments import require_count
 from marl_envs.arrays import Array
 from marl_envs.training.policies import Policy
 from marl_envs.training.results import Results
 from marl_envs.training.transitions import Transitions
-from marl_envs.vector.launch import require_count
 
 Scheme: TypeAlias = Literal["self_play", "uniform", "weighted"]
 Learn: TypeAlias = Callable[[Transitions], object]
@@ -40,7 +40,7 @@ class Population:
             raise ValueError(f"unknown scheme {scheme!r}; the schemes are {get_args(Scheme)}")
         founders = list(policies)
         self.size = len(founders) if size is None else size
-        require_count("size", self.size, 1, np.inf)
+        require_count("size", self.size)
         self.scheme = scheme
         self.results = Results(self.size)
         """Every match that `SelfPlay` has finished."""

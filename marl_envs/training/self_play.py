@@ -6,6 +6,7 @@ from itertools import product
 import numpy as np
 from tqdm import tqdm
 
+from marl_envs.arguments import require_count
 from marl_envs.arrays import Array, Arrays, EnvIds, put_rows, take_rows
 from marl_envs.env import Env, ResetOptions
 from marl_envs.seeding import Seed
@@ -18,7 +19,6 @@ from marl_envs.training.results import Results
 from marl_envs.training.rollout import Rollout
 from marl_envs.training.seats import Who, find_seats
 from marl_envs.training.transitions import OpenMoves
-from marl_envs.vector.launch import require_count
 
 
 class SelfPlay:
@@ -56,7 +56,7 @@ class SelfPlay:
 
     def run(self, n_steps: int) -> None:
         """Step every environment ``n_steps`` times, going on from where the last call stopped."""
-        require_count("n_steps", n_steps, 0, np.inf)
+        require_count("n_steps", n_steps, 0)
         for _ in range(n_steps):
             self._step()
 

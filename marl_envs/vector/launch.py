@@ -1,6 +1,5 @@
 """Choosing a backend, and starting a crew or a pool on it."""
 
-import math
 import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -11,6 +10,7 @@ from marl_envs.adapting.adapter import Adapter
 from marl_envs.adapting.batched import BatchedSimulator
 from marl_envs.adapting.members import AdapterMember, Member
 from marl_envs.adapting.options import Options
+from marl_envs.arguments import require_count
 from marl_envs.limits import MAX_ENVS, MAX_WORKERS
 from marl_envs.vector.batched_host import BatchedHost
 from marl_envs.vector.cluster.placement import Placement
@@ -46,7 +46,7 @@ class Plan:
 
     def __post_init__(self) -> None:
         require_count("n_envs", self.n_envs, 1, MAX_ENVS)
-        require_count("max_restarts", self.max_restarts, 0, math.inf)
+        require_count("max_restarts", self.max_restarts, 0)
         if self.n_workers is not None:
             require_count("n_workers", self.n_workers, 1, MAX_WORKERS)
         if self.backend not in ("auto", "serial", "process", "ray"):
@@ -130,11 +130,3 @@ def run_alone(adapter: Adapter) -> Pool:
         close_when_dropped=False,
     )
     return Pool(crew, batched=False, autoreset=False, copy=True)
-
-
-def require_count(name: str, value: Any, least: int, most: float) -> None:
-    """Refuse an argument that is not a whole number within bounds."""
-    if isinstance(value, bool) or not hasattr(value, "__index__") or value < least:
-        raise ValueError(f"{name} must be a whole number, {least} or more; got {value!r}")
-    if value > most:
-        raise ValueError(f"{name} is {value:,}, past the limit of {most:,}")

@@ -4,11 +4,11 @@ import math
 
 import numpy as np
 
+from marl_envs.arguments import require_count
 from marl_envs.arrays import Array, Arrays, EnvIds, from_leaves, leaves, map_arrays
 from marl_envs.env import Env
 from marl_envs.limits import MAX_BATCH_BYTES, format_bytes
 from marl_envs.step import Step
-from marl_envs.wrappers.arguments import positive_count
 from marl_envs.wrappers.base import Wrapper
 from marl_envs.wrappers.bounds import padded_bounds, spaces_within
 
@@ -30,7 +30,7 @@ class FrameStack(Wrapper):
 
     def __init__(self, env: Env, n_frames: int, *, axis: int | None = None) -> None:
         super().__init__(env)
-        self.n_frames = positive_count("n_frames", n_frames)
+        self.n_frames = require_count("n_frames", n_frames)
         self._axis = axis
         layout = env.spec.obs_layout
         self._check_fit()

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from marl_envs.arguments import positive_number
 from marl_envs.arrays import PLAIN, Array, EnvIds, Shape, from_leaves, leaves
 from marl_envs.env import Env, Snapshot
 from marl_envs.step import Step
-from marl_envs.wrappers.arguments import positive_number
 from marl_envs.wrappers.base import Wrapper
 from marl_envs.wrappers.running_stats import RunningStats
 

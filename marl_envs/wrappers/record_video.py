@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from marl_envs.arguments import positive_number, require_count
 from marl_envs.arrays import Array, Arrays, EnvIds
 from marl_envs.env import Env, ResetOptions, Selection, Snapshot
 from marl_envs.step import Step
-from marl_envs.wrappers.arguments import positive_count, positive_number
 from marl_envs.wrappers.base import Wrapper
 from marl_envs.wrappers.film import Film
 
@@ -50,10 +50,10 @@ class RecordVideo(Wrapper):
             raise ValueError("env_ids is empty; name at least one environment to film")
         self._tiles = np.full(len(self._all), -1)
         self._tiles[filmed] = np.arange(len(filmed))
-        self._max_frames = None if max_frames is None else positive_count("max_frames", max_frames)
+        self._max_frames = None if max_frames is None else require_count("max_frames", max_frames)
         self.path = Path(path)
         self.n_frames = 0
-        fps, max_size = positive_number("fps", fps), positive_count("max_size", max_size)
+        fps, max_size = positive_number("fps", fps), require_count("max_size", max_size)
         self._film = Film(self.path, len(filmed), fps, max_size)
         # A script that never calls close still gets its video.
         self._finish = weakref.finalize(self, self._film.finish)

@@ -4,10 +4,10 @@ import warnings
 
 import numpy as np
 
+from marl_envs.arguments import require_count
 from marl_envs.arrays import Arrays, EnvIds
 from marl_envs.env import Env
 from marl_envs.step import Step
-from marl_envs.wrappers.arguments import positive_count
 from marl_envs.wrappers.base import Wrapper
 
 
@@ -26,7 +26,7 @@ class TimeLimit(Wrapper):
 
     def __init__(self, env: Env, max_steps: int) -> None:
         super().__init__(env)
-        self.max_steps = positive_count("max_steps", max_steps)
+        self.max_steps = require_count("max_steps", max_steps)
         limit = min(self.max_steps, env.spec.episode_limit or self.max_steps)
         self.spec = env.spec.replace(episode_limit=limit)
         self._elapsed = self.remember((), np.int64)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from marl_envs.arguments import require_count
 from marl_envs.arrays import Array, EnvIds
 from marl_envs.env import ResetOptions
 from marl_envs.games.mpe import pcg
@@ -16,7 +17,6 @@ from marl_envs.games.mpe.picture import draw_world
 from marl_envs.games.records import RecordSimulator, require_indices
 from marl_envs.spec import Spec, widest_box
 from marl_envs.vector.buffers import Buffers
-from marl_envs.vector.launch import require_count
 
 MAX_BODIES = 1000
 """The most of each kind. Observations grow with the square of the count."""

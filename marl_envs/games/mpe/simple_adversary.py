@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from marl_envs.arguments import require_count
 from marl_envs.arrays import Array
 from marl_envs.games.canvas import BLUE, RED
 from marl_envs.games.mpe.bodies import Agent, Body
@@ -16,7 +17,6 @@ from marl_envs.games.mpe.sensing import (
     put_offset,
     put_others,
 )
-from marl_envs.vector.launch import require_count
 
 _ADVERSARY = 0
 _GOOD = 1

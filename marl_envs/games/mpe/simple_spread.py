@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from marl_envs.arguments import require_count
 from marl_envs.arrays import Array
 from marl_envs.games.canvas import BLUE
 from marl_envs.games.mpe.bodies import Agent, Body
@@ -9,7 +10,6 @@ from marl_envs.games.mpe.compiling import Record, inlined
 from marl_envs.games.mpe.kernel import Rules
 from marl_envs.games.mpe.scenario import MAX_BODIES, Scenario
 from marl_envs.games.mpe.sensing import count_touching, nearest, put, put_landmarks, put_others
-from marl_envs.vector.launch import require_count
 
 _AGENT = 1
 

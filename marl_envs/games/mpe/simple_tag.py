@@ -4,6 +4,7 @@ import math
 from functools import partial
 from typing import Any
 
+from marl_envs.arguments import require_count
 from marl_envs.arrays import Array
 from marl_envs.games.canvas import GREEN, RED
 from marl_envs.games.mpe.bodies import Agent, Body
@@ -16,7 +17,6 @@ from marl_envs.games.mpe.sensing import (
     put_landmarks,
     put_others,
 )
-from marl_envs.vector.launch import require_count
 
 ADVERSARY, GOOD = 1, 2
 

@@ -3,6 +3,7 @@
 from functools import partial
 from typing import Any
 
+from marl_envs.arguments import require_count
 from marl_envs.arrays import Array
 from marl_envs.games.canvas import BLUE
 from marl_envs.games.mpe.bodies import Body
@@ -25,7 +26,6 @@ from marl_envs.games.mpe.simple_tag import (
     make_good_agent,
     straying,
 )
-from marl_envs.vector.launch import require_count
 
 _LEADER = 0
 _FOOD, _FOREST = 3, 4

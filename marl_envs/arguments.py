@@ -1,13 +1,16 @@
-"""Checks of the numbers that wrappers are given."""
+"""Checks of the numbers that users give."""
 
+import math
 from numbers import Integral, Real
 from typing import Any
 
 
-def positive_count(name: str, value: Any) -> int:
-    """Give a whole number of at least 1, or say what is wrong with it."""
-    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < 1:
-        raise ValueError(f"{name} must be a whole number of at least 1, got {value!r}")
+def require_count(name: str, value: Any, least: int = 1, most: float = math.inf) -> int:
+    """Give a whole number within bounds, or say what is wrong with it."""
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise ValueError(f"{name} must be a whole number, {least} or more; got {value!r}")
+    if int(value) > most:
+        raise ValueError(f"{name} is {value:,}, past the limit of {most:,}")
     return int(value)
 
 
