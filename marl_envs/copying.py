@@ -26,12 +26,40 @@ def copy_value(value: Any) -> Any:
         return value
 
 
+def unpickle(pickled: bytes | bytearray) -> Any:
+    """Load what cloudpickle packed, leaving alone the classes that this process already has."""
+    return _Unpickler(pickled, []).load()
+
+
+class _Unpickler(pickle.Unpickler):
+    def __init__(self, pickled: bytes | bytearray, classes: list[type]) -> None:
+        super().__init__(io.BytesIO(pickled))
+        self._classes = classes
+        self._known: set[type] | None = None
+
+    def persistent_load(self, index: int) -> type:
+        return self._classes[index]
+
+    def find_class(self, module: str, name: str) -> Any:
+        found = super().find_class(module, name)
+        if module != "cloudpickle.cloudpickle":
+            return found
+        # A class from a script or a notebook travels by value. cloudpickle finds it again, but then
+        # overwrites its attributes and gives its methods a stale copy of the script's globals.
+        if self._known is None:
+            self._known = set(cloudpickle.cloudpickle._DYNAMIC_CLASS_TRACKER_BY_CLASS)
+        known = self._known
+        if name == "_class_setstate":
+            return lambda cls, state: cls if cls in known else found(cls, state)
+        return found
+
+
 class Parcel:
     """A value packed once, of which every `open` gives a new copy, closures included."""
 
     def __init__(self, value: Any, what: str, *, travels: bool) -> None:
         """Pack a value; ``travels`` says that it will be opened in another process."""
-        # Opening a class that was pickled by value rewrites the original, if this process has it.
+        # Within one process, classes need no copy, and need not be picklable.
         self._classes: list[type] = []
         file = io.BytesIO()
         pickler = cloudpickle.Pickler(file)
@@ -48,8 +76,7 @@ class Parcel:
 
     def open(self) -> Any:
         """Give a new copy of the value."""
-        lookup = {"persistent_load": self._classes.__getitem__}
-        return type("Unpickler", (pickle.Unpickler,), lookup)(io.BytesIO(self._bytes)).load()
+        return _Unpickler(self._bytes, self._classes).load()
 
     def _keep(self, value: Any) -> int | None:
         if not isinstance(value, type):

@@ -126,3 +126,16 @@ def test_a_space_that_arrays_cannot_hold_is_refused_by_name():
     simulator.observation_space = lambda name: spaces.Dict(chat=spaces.Text(5))
     with pytest.raises(ValueError, match="agent 'a' has a Text at 'chat'"):
         me.adapt(simulator)
+
+
+@pytest.mark.parametrize(
+    ("source", "options"),
+    [("gym/CartPole-v1", {"low": -0.01, "high": 0.01}), ("games/stag_hunt", {"payoffs": [9] * 4})],
+)
+def test_a_snapshot_carries_the_options_of_its_automatic_resets(source, options):
+    with me.make_vec(source, 1) as first, me.make_vec(source, 1) as second:
+        first.reset(seed=0, options=options)
+        second.restore(first.snapshot())
+        actions = np.zeros((1, first.spec.n_agents), int)
+        for _ in range(25):
+            assert_same_step(second.step(actions), first.step(actions))

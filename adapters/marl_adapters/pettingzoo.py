@@ -21,7 +21,7 @@ class PettingZooAdapter(Adapter):
     """Adapts a PettingZoo parallel environment, with a slot for each of its ``possible_agents``."""
 
     def __init__(self, simulator: Any, **options: Unpack[Options]) -> None:
-        spec = describe(simulator)
+        spec = describe(simulator, options)
         super().__init__(simulator, spec, **options)
         self._one_reward = spec.shared_reward
         self._names = list(simulator.possible_agents)

@@ -1,6 +1,8 @@
 """What PettingZoo's two interfaces share: agents, spaces, a time limit and perhaps a state."""
 
-from collections.abc import Mapping
+import contextlib
+import random
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -9,8 +11,9 @@ from gymnasium import spaces
 from marl_adapters.gymnasium import find_episode_limit
 from marl_adapters.old_spaces import as_gymnasium
 from marl_adapters.signatures import find_attribute
-from marl_envs import Row, Spec
+from marl_envs import Options, Row, Spec
 from marl_envs.adapting.attributes import comes_from, get_attribute, layers
+from marl_envs.adapting.options import settle_options
 from marl_envs.spec import widest_box
 
 # The wrappers that pass observations and the state through as they are.
@@ -34,7 +37,7 @@ def has_agent_spaces(simulator: Any) -> bool:
     )
 
 
-def describe(simulator: Any) -> Spec:
+def describe(simulator: Any, options: Options) -> Spec:
     """Give the spec of a PettingZoo environment, with its time limit in cycles."""
     names = list(simulator.possible_agents)
     # MaMuJoCo splits one robot among agents, and hands each the robot's one reward.
@@ -43,7 +46,7 @@ def describe(simulator: Any) -> Spec:
         agent_names=names,
         observation_spaces=[as_gymnasium(simulator.observation_space(name)) for name in names],
         action_spaces=[as_gymnasium(simulator.action_space(name)) for name in names],
-        state_space=_state_space(simulator),
+        state_space=_state_space(simulator) if settle_options(options)["state"] == "auto" else None,
         episode_limit=(
             find_episode_limit(get_attribute(simulator, "single_agent_env"))
             if one_robot
@@ -97,16 +100,38 @@ def _state_space(simulator: Any) -> Any:
     if isinstance(declared, spaces.Space):
         return declared
     try:
-        try:
-            state = simulator.state()
-        except NotImplementedError:
-            raise
-        except Exception:  # It has no state_space, and no state until it is reset.
-            simulator.reset()
-            state = simulator.state()
+        state = _sample_state(simulator)
     except NotImplementedError:
         return "obs"
     return "obs" if state is None else _space_around(state)
+
+
+def _sample_state(simulator: Any) -> Any:
+    """Give a state to read the shape from, with a reset only if what comes before one is dubious."""
+    with contextlib.suppress(Exception):
+        state = simulator.state()
+        if isinstance(state, np.ndarray) and state.size and state.dtype.char in "fdB":
+            return state
+    with _streams_kept(simulator):
+        simulator.reset()
+        return simulator.state()
+
+
+@contextlib.contextmanager
+def _streams_kept(simulator: Any) -> Iterator[None]:
+    """Undo what is drawn inside, so that the first episode is still the one a factory seeded."""
+    held = [
+        value for layer in layers(simulator) for value in getattr(layer, "__dict__", {}).values()
+    ]
+    with contextlib.ExitStack() as undo:
+        for source in [np.random, random, *held]:
+            if isinstance(source, np.random.Generator):
+                undo.callback(setattr, source.bit_generator, "state", source.bit_generator.state)
+            elif source is np.random or isinstance(source, np.random.RandomState):
+                undo.callback(source.set_state, source.get_state(legacy=False))
+            elif source is random or type(source) is random.Random:
+                undo.callback(source.setstate, source.getstate())
+        yield
 
 
 def _module_of_state(simulator: Any) -> str | None:

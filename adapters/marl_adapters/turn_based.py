@@ -24,7 +24,7 @@ class TurnBasedAdapter(Adapter):
     """
 
     def __init__(self, simulator: Any, **options: Unpack[Options]) -> None:
-        spec = describe(simulator)
+        spec = describe(simulator, options)
         if spec.episode_limit:
             # Only where agents take turns in order does a count of cycles bound the moves.
             in_order = getattr(simulator, "metadata", {}).get("is_parallelizable")

@@ -22,6 +22,7 @@ from marl_envs.adapting.physics import (
 )
 from marl_envs.adapting.screens import only_draws
 from marl_envs.arrays import Array
+from marl_envs.copying import unpickle
 
 # What the base classes give every adapter. The pool saves the part that changes.
 _MACHINERY = frozenset(
@@ -76,7 +77,7 @@ def thaw(adapter: Any, frozen: Frozen) -> None:
     physics = list(zip(frame.physics, frozen.physics, strict=True))
     for data, saved in physics:
         require_same_sizes(data, saved)
-    code = pickle.loads(frozen.code) if isinstance(frozen.code, bytes) else frozen.code
+    code = unpickle(frozen.code) if isinstance(frozen.code, bytes) else frozen.code
     known = frame.fixed | frame.constants
 
     class Thawer(pickle.Unpickler):

@@ -58,6 +58,14 @@ class Member(ABC):
         with self.generators:
             return getattr(self, method)(*args)
 
+    def load(self, saved: Any, options: ResetOptions) -> None:
+        """Go back to a snapshot, and to the options that its automatic resets would use."""
+        self._load(saved)
+        self._options = copy_value(options)
+
+    @abstractmethod
+    def _load(self, saved: Any) -> None: ...
+
     @abstractmethod
     def _reset(self, seed: int | None, options: ResetOptions) -> Any: ...
 
@@ -119,7 +127,7 @@ class AdapterMember(Member):
     def save(self) -> Any:
         return self._adapter.save(), self.row._save(), self.generators.save()
 
-    def load(self, saved: Any) -> None:
+    def _load(self, saved: Any) -> None:
         self._adapter.load(saved[0])
         self.row._load(saved[1])
         self.generators.load(saved[2])
@@ -134,7 +142,7 @@ class EnvMember(Member):
         self._env = env
         self.render, self.close = env.render, env.close
         self.get_attr, self.set_attr = env.get_attr, env.set_attr
-        self.save, self.load = env.snapshot, env.restore
+        self.save = env.snapshot
 
     def attach(self, buffers: Buffers, index: int) -> None:
         self._buffers, self._index = buffers, index
@@ -153,6 +161,9 @@ class EnvMember(Member):
 
     def call(self, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         return self._env.call(name, *args, **kwargs)
+
+    def _load(self, saved: Any) -> None:
+        self._env.restore(saved)
 
 
 def as_member(env: Env, generators: Generators) -> Member:

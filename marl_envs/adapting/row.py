@@ -172,7 +172,11 @@ class Row:
             values = np.squeeze(reward)
             one = values.ndim == 0
             self._reward[:] = fit(values, () if one else (n_agents,), _FLOAT32, "the reward")
-        self._shared[self._index] = one if self._shared_override is None else self._shared_override
+        shared = one if self._shared_override is None else self._shared_override
+        self._shared[self._index] = shared
+        if shared and not one and 0 < len(self.absent) < n_agents:  # The dead get it too.
+            present = next(agent for agent in range(n_agents) if agent not in self.absent)
+            self._reward[list(self.absent)] = self._reward[present]
 
     def write_info(self, info: Any) -> None:
         """Keep a copy of the simulator's info, which the simulator may go on to change."""

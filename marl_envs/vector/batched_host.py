@@ -53,6 +53,10 @@ class BatchedHost(Host):
         if method == "call":
             name, call_args, kwargs = args
             return self._simulator.get_attr(row, name)(*call_args, **kwargs)
+        if method == "load":
+            self._simulator.load(row, args[0])
+            self._keep_options(row, args[1])
+            return None
         return getattr(self._simulator, "draw" if method == "render" else method)(row, *args)
 
     def _build(self, rows: EnvIds, args: Any) -> dict[int, Any]:
@@ -70,13 +74,16 @@ class BatchedHost(Host):
         for row, (seed, options) in zip(rows.tolist(), args, strict=True):
             if seed is not None:
                 seeds[row] = seed
-            self._reset_options.pop(row, None)
-            if options is not None:
-                self._reset_options[row] = copy_value(options)
+            self._keep_options(row, options)
         if seeds:
             self._simulator.seed(np.fromiter(seeds, np.intp), list(seeds.values()))
         self.buffers.clear_transition(rows)
         return {row: (info, None) for row, info in (self._begin(rows) or {}).items()}
+
+    def _keep_options(self, row: int, options: ResetOptions) -> None:
+        self._reset_options.pop(row, None)
+        if options is not None:
+            self._reset_options[row] = copy_value(options)
 
     def _begin(self, rows: EnvIds) -> Infos:
         self.buffers.open_rows(ALL if len(rows) == len(self._all) else rows)

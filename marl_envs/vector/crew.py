@@ -62,6 +62,7 @@ class Crew:
         self._worker_of = [worker for worker, block in enumerate(self.blocks) for _ in block]
         self._hosts = [host_for(block) for block in self.blocks]
         self._queues: list[deque[Job]] = [deque() for _ in self.blocks]
+        self._busy_since = [0.0] * n_workers
         self._down: set[int] = set()
         self._whole_steps = [(w, Request("step", block)) for w, block in enumerate(self.blocks)]
         self._constructing = True
@@ -128,6 +129,8 @@ class Crew:
                 job.report, job.missed = NOTHING, request.env_ids
             else:
                 self.transport.post(worker, request)
+                if not self._queues[worker]:
+                    self._busy_since[worker] = time.monotonic()
                 self._queues[worker].append(job)
             jobs.append(job)
         return jobs
@@ -152,6 +155,17 @@ class Crew:
             for worker in sorted({job.worker for job in jobs if job.report is None}):
                 self._lose(worker, f"timed out: no answer within {timeout:g} s")
 
+    def chase(self) -> None:
+        """End workers that have overrun the timeout unnoticed, because others kept answering."""
+        if self.timeout is None:
+            return
+        for worker, queue in enumerate(self._queues):
+            if queue and time.monotonic() - self._busy_since[worker] > self.timeout:
+                # Its answer may have been here all along, so it gets one short hearing.
+                job, started = queue[0], time.monotonic() - self.timeout + min(self.timeout, 1)
+                while job.report is None:
+                    self.listen([job], started, self.timeout)
+
     def repair(self) -> list[int]:
         """Rebuild the broken environments, and their workers if need be, and give their ids."""
         rebuilt: set[int] = set()
@@ -161,9 +175,8 @@ class Crew:
                 [job for queue in self._queues for job in queue if self._hit(job)], self.timeout
             )
             env_ids = sorted(self.broken)
-            for worker in sorted(self._down):
-                self.transport.start(worker, self.blocks[worker], self._hosts[worker])
-                self._down.remove(worker)
+            if not all(map(self._restart, sorted(self._down))):
+                continue
             self.broken.clear()
             try:
                 # A launch may take far longer than a step, but not for ever.
@@ -198,6 +211,16 @@ class Crew:
             self._closed = True
             self._shut_down()
 
+    def _restart(self, worker: int) -> bool:
+        block = self.blocks[worker]
+        try:
+            self.transport.start(worker, block, self._hosts[worker])
+        except OSError as error:
+            self._spend(Failure(block.start, "build", f"its worker could not be started: {error}"))
+            return False
+        self._down.remove(worker)
+        return True
+
     def _hit(self, job: Job) -> bool:
         return not self.broken.isdisjoint(job.request.env_ids)
 
@@ -209,6 +232,7 @@ class Crew:
             if not (isinstance(token, int) and token == request.args[0][0]):
                 return
         self._queues[worker].popleft()
+        self._busy_since[worker] = time.monotonic()
         job.report = report
         if report.failures and request.method != "reach":
             job.missed = [failure.env_id for failure in report.failures]
@@ -228,11 +252,14 @@ class Crew:
         self.broken.update(block)
         request = queue[0].request if queue else Request("a wait between calls", block)
         env_id, resetting = running or (request.env_ids[0], False)
-        while queue:
-            job = queue.popleft()
-            job.report, job.missed = NOTHING, job.request.env_ids
         text = f"its worker (environments {block[0]} to {block[-1]}) {cause}"
-        self._spend(Failure(env_id, AUTORESET if resetting else request.name(), text))
+        failure = Failure(env_id, AUTORESET if resetting else request.name(), text)
+        for job in queue:
+            job.report, job.missed = NOTHING, job.request.env_ids
+        if running and request.method == "reach":  # Asking again would only end the next worker.
+            queue[0].report = Report({}, [failure])
+        queue.clear()
+        self._spend(failure)
 
     def _spend(self, failure: Failure) -> None:
         if self._constructing or self.n_restarts >= self.max_restarts:

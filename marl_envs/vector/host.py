@@ -62,6 +62,7 @@ class Host:
     def close(self) -> None:
         """Close every environment once."""
         for env_id in list(self.members):
+            self.marker[0] = env_id
             self._discard(env_id)
 
     def _close_member(self, member: Any) -> None:

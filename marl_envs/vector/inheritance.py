@@ -2,13 +2,14 @@
 
 import contextlib
 import os
-import pickle
 import sys
 import warnings
 from typing import NamedTuple
 
 import cloudpickle
 import gymnasium
+
+from marl_envs.copying import unpickle
 
 _THREAD_COUNTS = (
     "OMP_NUM_THREADS",
@@ -47,7 +48,7 @@ class _LateEntryPoint:
         self._pickled = cloudpickle.dumps(entry_point)
 
     def __call__(self, **kwargs: object) -> object:
-        return pickle.loads(self._pickled)(**kwargs)
+        return unpickle(self._pickled)(**kwargs)
 
 
 def _pack_registrations() -> list[bytes]:
@@ -68,7 +69,7 @@ def adopt_registrations(packed: list[bytes]) -> None:
     for pickled in packed:
         with contextlib.suppress(Exception):
             entry = object.__new__(gymnasium.envs.registration.EnvSpec)
-            vars(entry).update(pickle.loads(pickled))
+            vars(entry).update(unpickle(pickled))
             gymnasium.registry[entry.id] = entry
     # A package that the parent had imported registers its ids again when it is imported here.
     warnings.filterwarnings("ignore", message=".*Overriding environment")

@@ -4,11 +4,11 @@ import operator
 import time
 from collections.abc import Callable
 from functools import wraps
-from typing import Any, TypeVar, cast
+from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 
-from marl_envs.arrays import Arrays, EnvIds, put_rows
+from marl_envs.arrays import Array, Arrays, EnvIds, put_rows
 from marl_envs.copying import Parcel, copy_value
 from marl_envs.env import Env, ResetOptions, Snapshot
 from marl_envs.spaces.action_check import ActionCheck
@@ -25,6 +25,15 @@ _OBSTACLES = {
     ENDED: "has ended its episode; call reset first",
 }
 _Method = TypeVar("_Method", bound=Callable[..., Any])
+
+
+class _Moment(NamedTuple):
+    """The pool's part of a snapshot."""
+
+    saved: Any
+    scene: list[Array]
+    status: int
+    options: ResetOptions
 
 
 def _interruptible(method: _Method) -> _Method:
@@ -77,6 +86,9 @@ class Pool(Env):
     def close(self) -> None:
         """Close the simulators and end any workers. A second call does nothing."""
         self._crew.close()
+        # Shared memory is freed with the last array that lies in it.
+        vars(self).pop("_buffers", None)
+        vars(self).pop("_recovery", None)
 
     @_interruptible
     def _reset(self, ids: EnvIds, seeds: list[int | None], options: list[ResetOptions]) -> Step:
@@ -93,8 +105,8 @@ class Pool(Env):
         return [self._recovery.options[env_id] for env_id in ids.tolist()]
 
     def _check(self, actions: Any, ids: EnvIds) -> Arrays:
-        acting, masks = self._buffers.acting, self._buffers.avail_actions
         self._require(ids)
+        acting, masks = self._buffers.acting, self._buffers.avail_actions
         if ids is not self._all:
             acting, masks = acting[ids], None if masks is None else masks[ids]
         return self._check_actions(actions, ids, acting, masks)
@@ -130,6 +142,7 @@ class Pool(Env):
         n = n_pending if n is None else operator.index(n)
         if not 1 <= n <= n_pending:
             raise ValueError(f"cannot receive {n} environments: {n_pending} are pending")
+        self._crew.chase()
         started = time.monotonic()
         while self._count_ready() < n:
             self._crew.listen(self._jobs, started, self._crew.timeout)
@@ -165,7 +178,7 @@ class Pool(Env):
         if lost := self._recovery.lost.intersection(env_ids):
             raise RuntimeError(f"environment {min(lost)} lost its episode in a restart")
         scenes = [[array[i].copy() for array in self._buffers.scene] for i in env_ids]
-        states = zip(saved, scenes, self._status[ids].tolist(), strict=True)
+        states = map(_Moment, saved, scenes, self._status[ids], self._last_options(ids))
         return [Snapshot(self._layers(), (state,)) for state in states]
 
     @_interruptible
@@ -175,14 +188,15 @@ class Pool(Env):
         states = [snapshot.states[0] for snapshot in snapshots]
         # Simulators finish building themselves in their first reset.
         while new := [i for i in env_ids if self._status[i] == UNSTARTED or i in recovery.lost]:
-            recovery.reset(new, [None] * len(new), [recovery.options[i] for i in new])
+            recovery.reset_again(new)
             self._status[new] = READY
         self._status[ids] = UNSTARTED
-        for env_id, (_, scene, _) in zip(env_ids, states, strict=True):
-            for array, kept in zip(self._buffers.scene, scene, strict=True):
+        for env_id, state in zip(env_ids, states, strict=True):
+            recovery.options[env_id] = state.options
+            for array, kept in zip(self._buffers.scene, state.scene, strict=True):
                 array[env_id] = kept
-        recovery.reach(env_ids, [("load", saved) for saved, _, _ in states])
-        self._status[ids] = [status for _, _, status in states]
+        recovery.reach(env_ids, [("load", state.saved, state.options) for state in states])
+        self._status[ids] = [state.status for state in states]
         self._buffers.clear_transition(ids)
         self._buffers.done[ids] = self._status[ids] == ENDED
         recovery.keep(ids)

@@ -1,8 +1,9 @@
 """Carrying a batch across failures: rebuilt environments, new seeds and aborted episodes."""
 
+from collections.abc import Sequence
 from typing import Any
 
-from marl_envs.arrays import EnvIds
+from marl_envs.arrays import Array, EnvIds
 from marl_envs.copying import Parcel
 from marl_envs.env import ResetOptions
 from marl_envs.seeding import derive_seed
@@ -24,6 +25,8 @@ class Recovery:
         """Environments whose pending step has ended without the automatic reset that it needs."""
         self._crew, self._buffers, self._autoreset = crew, buffers, autoreset
         self._seeds: list[int | None] = [None] * n_envs
+        self._started: set[int] = set()
+        self._asleep: set[int] = set()
         self._attributes: dict[int, dict[str, Parcel]] = {}
         # A worker may die in the middle of a write, so the last good scene is kept apart.
         self._good = [array.copy() for array in buffers.scene] if crew.max_restarts else None
@@ -52,6 +55,8 @@ class Recovery:
             infos |= values_of(jobs)
             again = self._crew.broken.intersection(wanted)
             self.lost.difference_update(env_ids)
+            self._asleep.difference_update(env_ids)
+            self._started.update(env_ids)
             for env_id in again:
                 infos.pop(env_id, None)
             env_ids = sorted(again)
@@ -65,6 +70,8 @@ class Recovery:
         values: dict[int, Any] = {}
         asked = env_ids
         while asked:
+            if wanted[asked[0]][0] not in ("save", "load"):
+                self._wake(asked)
             jobs = self._crew.ask("reach", asked, [wanted[env_id] for env_id in asked])
             self.repair()
             for job in jobs:
@@ -113,12 +120,14 @@ class Recovery:
         """Make up the automatic resets that these environments still need, and give the infos."""
         env_ids = sorted(self.cut.intersection(ids.tolist()))
         self.cut.difference_update(env_ids)
-        buffers = self._buffers
-        arrays = buffers.transition + buffers.final
-        ending = [array[env_ids] for array in arrays]
+        return self.reset_again(env_ids, keeping=self._buffers.transition + self._buffers.final)
+
+    def reset_again(self, env_ids: list[int], keeping: Sequence[Array] = ()) -> dict[int, Any]:
+        """Reset as an automatic reset would, leaving these rows of some arrays as they are."""
+        kept = [array[env_ids] for array in keeping]
         infos = self.reset(env_ids, [None] * len(env_ids), [self.options[i] for i in env_ids])
-        for array, kept in zip(arrays, ending, strict=True):
-            array[env_ids] = kept
+        for array, rows in zip(keeping, kept, strict=True):
+            array[env_ids] = rows
         return infos
 
     def repair(self) -> None:
@@ -127,6 +136,7 @@ class Recovery:
         while crew.broken:
             rebuilt = crew.repair()
             self.lost.update(rebuilt)
+            self._asleep.update(self._started.intersection(rebuilt))
             self.attach(rebuilt)
             settings = [
                 (env_id, ("set_attr", *args.open()))
@@ -135,6 +145,14 @@ class Recovery:
                 if env_id not in crew.broken
             ]
             crew.ask("reach", [env_id for env_id, _ in settings], [args for _, args in settings])
+
+    def _wake(self, env_ids: list[int]) -> None:
+        """Reset rebuilt simulators that a caller expects to find running. They stay lost."""
+        if asleep := sorted(self._asleep.intersection(env_ids)):
+            buffers = self._buffers
+            self.reset_again(asleep, buffers.transition + buffers.scene + buffers.final)
+            self.keep(asleep)
+            self.lost.update(asleep)
 
     def _seed_for(self, env_id: int, wanted: int | None) -> int | None:
         # A rebuilt environment must not replay the episodes that its first seed gave.

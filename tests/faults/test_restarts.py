@@ -164,9 +164,44 @@ def test_a_relaunch_that_hangs_is_bounded_too(tmp_path):
 
 def test_a_call_survives_a_worker_that_was_killed_before_it():
     with counters(2, max_restarts=1) as envs:
-        envs.reset()
+        before = envs.reset()
         pid = envs.call("run", os.getpid)[1]
         os.kill(pid, signal.SIGKILL)
         wait_until(lambda: not is_running(pid))
-        assert envs.get_attr("tag") == [0, 1]
+        assert envs.get_attr("t") == [0, 0]
+        assert_aborted(envs.step(idle(envs)), before, [1])
+
+
+def test_a_stuck_worker_is_noticed_although_the_others_keep_recv_busy(tmp_path):
+    cues = {0: {("step", 1): first_times(1, tmp_path, hang)}}
+    with counters(4, cues, max_restarts=1, timeout=2) as envs:
+        envs.reset()
+        envs.send(idle(envs))
+        aborted = []
+
+        def both_came_back():
+            ids, step = envs.recv(2)
+            envs.send(idle(envs)[:2], ids)
+            aborted.extend(ids[step.aborted].tolist())
+            return sorted(aborted) == [0, 1]
+
+        wait_until(both_came_back)
+
+
+def test_a_call_that_ends_its_worker_is_not_made_again():
+    with counters(2, max_restarts=1) as envs:
+        envs.reset()
+        with pytest.raises(me.EnvError, match=r"environment 1 failed in call\('run'\).*SIGABRT"):
+            envs.call("run", abort, env_ids=[1])
         assert envs.step(idle(envs)).aborted.tolist() == [False, True]
+
+
+def test_a_worker_that_cannot_be_started_again_is_a_named_error(tmp_path, monkeypatch):
+    (tmp_path / "gone").mkdir()
+    monkeypatch.chdir(tmp_path / "gone")
+    with counters(1, {0: {("step", 1): abort}}, max_restarts=2) as envs:
+        envs.reset()
+        monkeypatch.undo()
+        (tmp_path / "gone").rmdir()
+        with pytest.raises(me.EnvError, match=r"could not be started.*gone"):
+            envs.step(idle(envs))

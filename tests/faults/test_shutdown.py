@@ -7,10 +7,12 @@ import signal
 import threading
 import time
 from functools import partial
+from pathlib import Path
 
 import psutil
 import pytest
 
+from marl_envs.vector.process import transport
 from marl_envs.vector.process.shared_memory import FOLDER
 from tests.faults.fakes import abort, counters, fail, hang_in_c, idle, logged, start_games
 from tests.faults.processes import is_running, noted_pids, output_of, script, wait_until
@@ -140,3 +142,14 @@ def test_a_forked_child_that_exits_leaves_the_workers_alone(tmp_path):
         print(envs.get_attr("tag"))
     """
     assert output_of(tmp_path, code) == "[0, 1]\n"
+
+
+def test_close_waits_for_many_slow_simulators_and_frees_the_memory(tmp_path, monkeypatch):
+    monkeypatch.setattr(transport, "CLOSE_SECONDS", 2)
+    gc.collect()
+    n_mapped = Path("/proc/self/maps").read_text().count(FOLDER)
+    slow = {"close": partial(time.sleep, 0.5)}
+    with counters(8, everywhere=slow, n_workers=1, log=tmp_path / "log") as envs:
+        envs.reset()
+    assert logged(tmp_path / "log", "close") == list(range(8))
+    assert Path("/proc/self/maps").read_text().count(FOLDER) == n_mapped

@@ -128,3 +128,24 @@ def test_large_messages_cross_both_ways_without_a_deadlock():
         envs.send(idle(envs))
         envs.set_attr("weights", np.ones(200_000))
         assert [info["dump"].sum() for info in envs.recv()[1].info] == [200_000] * 4
+
+
+def test_classes_of_the_script_are_not_rewritten_by_their_travels(tmp_path):
+    code = """
+        SEEN = {}
+        class Mine(Counter):
+            n_games = 0
+            def __init__(self, tag):
+                super().__init__(tag)
+                SEEN[tag] = True
+            def seen(self):
+                return sorted(SEEN)
+            def kind(self):
+                return Mine
+        with me.make_vec([partial(Mine, 0), partial(Mine, 1)], n_workers=1) as envs:
+            Mine.n_games = 10
+            print(envs.call("seen")[0], envs.call("kind") == [Mine, Mine], Mine.n_games)
+            Mine(9)
+            print(SEEN)
+    """
+    assert output_of(tmp_path, code) == "[0, 1] True 10\n{9: True}\n"

@@ -281,3 +281,34 @@ def test_a_step_of_no_environments_is_empty():
     with counters(2, backend="serial") as envs:
         envs.reset()
         assert envs.step([], env_ids=[]).obs.shape == (0, 2, 3)
+
+
+def test_a_reward_that_is_declared_shared_reaches_the_dead():
+    simulator = ParallelFake(ends={"a": 1})
+    with me.adapt(simulator, shared_reward=True) as env:
+        env.reset()
+        env.step([0, 0])
+        simulator.step = lambda actions: ({"b": np.ones(4)}, {"a": 0, "b": 5}, {}, {}, {})
+        step = env.step([0, 0])
+    assert (step.reward.tolist(), step.team_reward) == ([5, 5], 5)
+
+
+@pytest.mark.parametrize("placeholder", [None, [], [0, 0], "raises"])
+def test_an_undeclared_state_is_measured_without_spending_the_first_episode(placeholder):
+    class Stateful(ParallelFake):
+        def __init__(self):
+            super().__init__()
+            self.rng, self.drawn = np.random.default_rng(7), placeholder
+
+        def reset(self, seed=None, options=None):
+            self.drawn = self.rng.random(2)
+            return super().reset()
+
+        def state(self):
+            return None if self.drawn is None else np.array(self.drawn) + 0
+
+    with me.make(Stateful) as env:
+        expected = np.random.default_rng(7).random(2).astype(np.float32)
+        np.testing.assert_array_equal(env.reset().state, expected)
+    with me.make(Stateful, state=None) as env:
+        assert env.get_attr("n_resets") == 0

@@ -13,6 +13,7 @@ SUITES = {
     "wrong data": "-p tests.ray.on_ray tests/faults/test_wrong_data.py",
     "failures": "-p tests.ray.on_ray tests/faults/test_failures.py",
     "restarts": "-p tests.ray.on_ray tests/faults/test_restarts.py",
+    "state machine": "-p tests.ray.on_ray tests/laws/test_state_machine.py",
 }
 
 

@@ -6,9 +6,11 @@ from collections import deque
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import cloudpickle
 import numpy as np
 
 from marl_envs.arrays import Array, put_rows
+from marl_envs.copying import unpickle
 from marl_envs.vector.buffers import Buffers
 from marl_envs.vector.host import Host
 from marl_envs.vector.inheritance import Heritage
@@ -46,16 +48,19 @@ class Actor:
         self._transport.start(0, block, make_host)
         self._owed: deque[Request] = deque()
 
-    def exchange(self, request: Request | None = None, cargo: Any = None) -> News:
-        """Pass on a request, with the arrays that it needs, and wait briefly for news."""
-        if request:
+    def exchange(self, pickled: bytes | None = None) -> bytes:
+        """Pass on a request, with the arrays that it needs, and wait briefly for `News`."""
+        # Ray's own pickler is slower, and would not know a script's classes when they come back.
+        if pickled:
+            request, cargo = unpickle(pickled)
             self._owed.append(request)
             self._transport.post(0, self._unload(request, cargo))
         events: list[tuple[Report | Death, list[Array]]] = []
         for _, event in self._transport.receive(_PATIENCE_SECONDS) if self._owed else ():
             rows = self._written(self._owed.popleft()) if isinstance(event, Report) else []
             events.append((event, rows))
-        return News(events, self._transport.running(0))
+        news: bytes = cloudpickle.dumps(News(events, self._transport.running(0)))
+        return news
 
     def close(self, *, stuck: bool) -> None:
         """End the worker."""

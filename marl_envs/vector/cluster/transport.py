@@ -8,7 +8,10 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
+import cloudpickle
+
 from marl_envs.arrays import take_rows
+from marl_envs.copying import unpickle
 from marl_envs.spec import Spec
 from marl_envs.vector.buffers import Buffers
 from marl_envs.vector.cluster.actor import Actor, News
@@ -57,7 +60,7 @@ class RayTransport(Transport):
             cargo = [array[list(request.env_ids)] for array in self._buffers.scene]
         link = self._links[worker]
         joined_ray()
-        link.calls.append(link.actor.exchange.remote(request, cargo))
+        link.calls.append(link.actor.exchange.remote(cloudpickle.dumps((request, cargo))))
         link.owed.append(request)
 
     def receive(self, timeout: float | None) -> list[tuple[int, Report | Death]]:
@@ -70,7 +73,8 @@ class RayTransport(Transport):
             link = self._links[worker]
             link.calls.popleft()
             try:
-                events += [(worker, event) for event in self._take(link, ray.get(call))]
+                news = unpickle(ray.get(call))
+                events += [(worker, event) for event in self._take(link, news)]
             except ray.exceptions.RayError as error:
                 events.append((worker, Death(f"was lost with its actor or node: {error}")))
             if link.owed and not link.calls:

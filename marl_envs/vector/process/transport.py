@@ -2,12 +2,12 @@
 
 import mmap
 import os
-import pickle
 import select
 import time
 from collections.abc import Callable
 from functools import partial
 
+from marl_envs.copying import unpickle
 from marl_envs.spec import Spec
 from marl_envs.vector.buffers import Buffers, batch_bytes
 from marl_envs.vector.host import IDLE, Host
@@ -19,8 +19,9 @@ from marl_envs.vector.process.shared_memory import SharedFile, map_buffers, mark
 from marl_envs.vector.transport import Transport
 
 CLOSE_SECONDS = 5.0
-"""How long environments have to close before their workers are killed."""
+"""How long an environment has to close before its worker is killed."""
 _STOP_SECONDS = 0.5
+_GLANCE_SECONDS = 0.1
 
 
 class ProcessTransport(Transport):
@@ -40,8 +41,8 @@ class ProcessTransport(Transport):
         self._poller = select.poll()
 
     def start(self, worker: int, block: range, make_host: Callable[[], Host]) -> None:
-        marker = marker_in(self._markers, worker)
-        marker[0], marker[1] = IDLE, 0
+        with marker_in(self._markers, worker) as marker:
+            marker[0], marker[1] = IDLE, 0
         child = Child((self._arrays.fd, self._marker_file.fd), self._heritage)
         self._children[worker] = child
         for fd in (child.socket.fileno(), child.exit_fd):
@@ -102,14 +103,17 @@ class ProcessTransport(Transport):
 
     def _end(self, workers: list[int], grace: float) -> None:
         children = [self._children.pop(worker) for worker in workers]
-        deadline = time.monotonic() + grace
         try:
             for child in children:
                 for fd in (child.socket.fileno(), child.exit_fd):
                     self._poller.unregister(fd)
                 child.ask_to_leave()
+            # The grace is for each environment: it begins again whenever a worker moves on.
+            progress, deadline = b"", time.monotonic() + grace
             for child in children:
-                child.has_ended(deadline - time.monotonic())
+                while not child.has_ended(_GLANCE_SECONDS) and time.monotonic() < deadline:
+                    if progress != (progress := self._markers[:]) and grace > _STOP_SECONDS:
+                        deadline = time.monotonic() + grace
         finally:
             for child in children:
                 child.kill()
@@ -117,6 +121,6 @@ class ProcessTransport(Transport):
 
 def _unpack_report(body: bytearray) -> Report | Death:
     try:
-        return Report(*pickle.loads(body))
+        return Report(*unpickle(body))
     except Exception as error:
         return Death(f"sent a result that cannot be unpickled here: {error!r}")

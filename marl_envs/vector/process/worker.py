@@ -3,7 +3,6 @@
 import contextlib
 import mmap
 import os
-import pickle
 import signal
 import socket
 import sys
@@ -11,6 +10,7 @@ import traceback
 from collections.abc import Iterator
 from typing import BinaryIO, NoReturn
 
+from marl_envs.copying import unpickle
 from marl_envs.vector.host import Host
 from marl_envs.vector.inheritance import adopt_registrations
 from marl_envs.vector.messages import Request
@@ -60,7 +60,7 @@ def serve(socket_fd: int) -> NoReturn:
 
 
 def _set_up(body: bytes) -> Host:
-    worker, markers_fd, registrations, make_host = pickle.loads(body)
+    worker, markers_fd, registrations, make_host = unpickle(body)
     adopt_registrations(registrations)
     host: Host = make_host()
     host.marker = marker_in(mmap.mmap(markers_fd, 0), worker)
@@ -74,7 +74,7 @@ def _set_up(body: bytes) -> Host:
 def _answer(host: Host, bodies: Iterator[bytes], connection: socket.socket) -> None:
     whole_step = Request("step", host.block)
     for body in bodies:
-        request = Request(*pickle.loads(body)) if body else whole_step
+        request = Request(*unpickle(body)) if body else whole_step
         connection.sendall(pack_report(request, host.handle(request)))
 
 
