@@ -52,6 +52,8 @@ class Normalizer(Wrapper):
                 )
             self._require_fit(given)
             self._stats = {key: given[key] for key in shapes}
+            for stats in self._stats.values():
+                stats.shared = True
 
     def _rescale(self, values: Array, stats: RunningStats) -> Array:
         scaled: Array = (values * (stats.var + _EPSILON) ** -0.5).astype(np.float32)
@@ -67,8 +69,9 @@ class Normalizer(Wrapper):
             )
 
     def _assign(self, given: dict[str, RunningStats]) -> None:
-        for key, stats in self._stats.items():
-            vars(stats).update(vars(given[key]))
+        for key, new in given.items():
+            stats = self._stats[key]
+            stats.count, stats.mean, stats.var = new.count, new.mean, new.var
 
     def _layers(self) -> tuple[str, ...]:
         own, *inner = super()._layers()
@@ -80,7 +83,9 @@ class Normalizer(Wrapper):
 
     def _restore(self, snapshots: list[Snapshot], ids: EnvIds) -> Step:
         step = super()._restore([Snapshot(one.layers, one.states[:-1]) for one in snapshots], ids)
-        # The statistics belong to all rows, so they go back only if all rows do.
+        # The statistics belong to all rows, so they go back only if all rows do, and never
+        # if another wrapper has rows of its own in them.
         if len(ids) == len(self._all) and not self.frozen:
-            self._assign(snapshots[0].states[-1])
+            kept = snapshots[0].states[-1]
+            self._assign({key: kept[key] for key, live in self._stats.items() if not live.shared})
         return step

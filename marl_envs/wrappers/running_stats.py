@@ -23,6 +23,8 @@ class RunningStats:
         self.count: Array = np.zeros(shape)
         self.mean: Array = np.zeros(shape)
         self.var: Array = np.ones(shape)
+        self.shared = False
+        """Whether a second wrapper has taken these up. No snapshot then rolls them back."""
 
     def update(self, samples: Array, counted: Flags) -> None:
         """Add ``(n, *shape)`` samples, where they are finite and ``counted`` is true."""

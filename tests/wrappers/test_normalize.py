@@ -160,3 +160,19 @@ def test_statistics_of_something_else_are_refused_and_change_nothing():
         with pytest.raises(ValueError, match="are no dict"):
             NormalizeObs(envs.env, keys=["place"])
         assert envs.state_dict() == saved
+
+
+@each_normalizer
+def test_statistics_that_are_shared_are_never_taken_back(normalizer):
+    with normalizer(batch(game())) as training:
+        training.reset(seed=0)
+        from_before_sharing = training.snapshot()
+        with normalizer(game()(), stats=training.stats) as planning:
+            planning.reset(seed=0)
+            snapshot, early = planning.snapshot(), training.state_dict()
+            training.load_state_dict(early)
+            play(training, 5)
+            latest = training.state_dict()
+            planning.restore(snapshot)
+            training.restore(from_before_sharing)
+            assert training.state_dict() == latest != early
