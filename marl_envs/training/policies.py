@@ -27,13 +27,27 @@ class RandomPolicy:
 
     def __init__(self, spec: Spec, seed: int | None = None) -> None:
         self._parts = spec.action_layout.parts
+        self._n_actions = spec.n_actions
         self._rng = np.random.default_rng(seed)
 
     def __call__(self, step: Step) -> Arrays:
         """Draw actions for a step."""
         return from_leaves({key: self._draw(part, step) for key, part in self._parts.items()})
 
+    def _fits(self, part: DiscretePart | ContinuousPart, step: Step) -> bool:
+        if isinstance(part, ContinuousPart):
+            return len(part.low) in (1, step.alive.shape[-1])
+        # A lone head is all of the mask, however wide that is.
+        lone = len(self._parts) == 1 and not part.shape
+        masks = step.avail_actions
+        return masks is not None and (lone or masks.shape[-1] == self._n_actions)
+
     def _draw(self, part: DiscretePart | ContinuousPart, step: Step) -> Array:
+        if not self._fits(part, step):
+            raise ValueError(
+                "this RandomPolicy was made from the spec of other agents than the step's; for "
+                "some of a game's seats, give it Opponents.spec_for(env, who)"
+            )
         if isinstance(part, ContinuousPart):
             low = np.where(np.isfinite(part.high), part.high - 2, -1)
             low = np.where(np.isfinite(part.low), part.low, low)

@@ -1,6 +1,7 @@
 """Fixed policies in some of a game's seats."""
 
 import hashlib
+import itertools
 import operator
 from collections.abc import Mapping
 from types import SimpleNamespace
@@ -19,6 +20,9 @@ from marl_envs.training.policies import Policy
 from marl_envs.training.seats import Seats, Who, find_seats
 from marl_envs.vector.buffers import ALL, Buffers
 from marl_envs.wrappers.base import Wrapper
+
+MAX_MOVES_IN_A_ROW = 10_000
+"""How long opponents may play on their own, in a game that declares no episode limit."""
 
 _EVENTS = ("reward", "terminated", "truncated", "done", "aborted")
 
@@ -183,10 +187,16 @@ class Opponents(Wrapper):
     def _play_on(self, ids: EnvIds) -> None:
         """Let the opponents move until it is the learner's turn, or the episode ends."""
         coming = self._coming
-        while True:
+        for n_moves in itertools.count():
             due = (coming.acting[ids] & ~coming.truncated[ids]).any(axis=1)
             if not len(ids := ids[~(due | coming.done[ids])]):
                 return
+            if n_moves == MAX_MOVES_IN_A_ROW and self.spec.episode_limit is None:
+                raise RuntimeError(
+                    f"in environment {ids[0]} the opponents made {n_moves} moves with no turn for "
+                    "the learner and no end to the episode; limit the game itself, with "
+                    "Opponents(TimeLimit(env, n), ...)"
+                )
             self._absorb(self.env._step(self._join(None, ids), ids), ids)
 
     def _open(self, ids: EnvIds) -> None:

@@ -10,6 +10,17 @@ from marl_envs.env import Env
 from marl_envs.step import Step
 from marl_envs.wrappers.base import Wrapper
 
+_NEED_THE_LIMIT_INSIDE = {
+    "Monitor(": (
+        "a Monitor inside a time limit does not record the episodes that the limit ends; "
+        "write Monitor(TimeLimit(env, max_steps))"
+    ),
+    "Opponents ": (
+        "a time limit outside Opponents counts only the learner's steps, so the game plays on past "
+        "it once the learner's agents have left; write Opponents(TimeLimit(env, n), ...)"
+    ),
+}
+
 
 class TimeLimit(Wrapper):
     """Truncates the agents that are still in the game on an episode's ``max_steps``-th step.
@@ -30,12 +41,7 @@ class TimeLimit(Wrapper):
         limit = min(self.max_steps, env.spec.episode_limit or self.max_steps)
         self.spec = env.spec.replace(episode_limit=limit)
         self._elapsed = self.remember((), np.int64)
-        if any(layer.startswith("Monitor(") for layer in env._layers()):
-            warnings.warn(
-                "a Monitor inside a TimeLimit does not record the episodes that the limit ends; "
-                "write Monitor(TimeLimit(env, max_steps))",
-                stacklevel=2,
-            )
+        warn_of_outer_limit(env, self.max_steps, stacklevel=2)
 
     def on_step(self, step: Step, actions: Arrays, env_ids: EnvIds) -> Step:
         """End the episodes whose time is up."""
@@ -45,3 +51,12 @@ class TimeLimit(Wrapper):
             return step
         truncated = step.truncated | (cut[:, None] & step.alive)
         return step.replace(truncated=truncated, done=step.done | cut)
+
+
+def warn_of_outer_limit(env: Env, max_steps: int, *, stacklevel: int) -> None:
+    """Warn if episodes are to be cut short from outside a wrapper that should see the limit."""
+    if env.spec.episode_limit is not None and env.spec.episode_limit <= max_steps:
+        return
+    for start, text in _NEED_THE_LIMIT_INSIDE.items():
+        if any(layer.startswith(start) for layer in env._layers()):
+            warnings.warn(text, stacklevel=stacklevel + 1)

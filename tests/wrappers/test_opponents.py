@@ -9,6 +9,7 @@ from marl_envs.arrays import from_leaves, leaves
 from marl_envs.testing import Blueprint, check_laws, strategies
 from marl_envs.training import RandomPolicy
 from marl_envs.wrappers import LastAction, Opponents, TimeLimit
+from tests.compat import fakes
 from tests.steps import assert_same_play, assert_same_step, play
 from tests.training.scripted import Scripted, batch_of
 
@@ -57,6 +58,7 @@ def test_keeps_the_laws_of_the_contract():
     check_laws(GAMES, wrapper=against_first, max_examples=15)
 
 
+@pytest.mark.filterwarnings("ignore:a time limit outside Opponents")
 def test_keeps_the_laws_between_other_wrappers_and_on_workers():
     spec = me.Spec(
         agent_names=["a", "b", "c"],
@@ -280,3 +282,33 @@ def test_an_opponent_with_state_of_its_own_refuses_snapshots():
         for call in (envs.snapshot, lambda: envs.restore(snapshot)):
             with pytest.raises(NotImplementedError, match="keeps state of its own"):
                 call()
+
+
+def test_opponents_that_never_end_raise_and_a_limit_inside_stops_them(monkeypatch):
+    def game():
+        return fakes.Scripted(length=None, dies_at=1, declares_limit=False)
+
+    monkeypatch.setattr("marl_envs.wrappers.opponents.MAX_MOVES_IN_A_ROW", 20)
+    advice = r"Opponents\(TimeLimit\(env, n\), \.\.\.\)"
+    with pytest.warns(UserWarning, match=advice):
+        env = TimeLimit(Opponents(game(), {0: zeros}), 10)
+    with env:
+        env.reset()
+        with pytest.raises(RuntimeError, match=f"20 moves.*{advice}"):
+            env.step([0])
+        assert env.reset().acting.all()
+    with Opponents(TimeLimit(game(), 30), {0: zeros}) as env:
+        env.reset()
+        assert env.step([0]).info["t"] == 30
+
+
+@pytest.mark.parametrize(
+    "actions",
+    [[spaces.Box(0, 1, (2,))] * 3, [spaces.MultiDiscrete([n, 2]) for n in (2, 5, 5)]],
+)
+def test_a_random_opponent_with_the_whole_games_spec_is_told_of_spec_for(actions):
+    game = fakes.Scripted((2, 2, 2), actions)
+    with Opponents(game, {0: RandomPolicy(game.spec)}) as env:
+        own = RandomPolicy(env.spec)(env.reset())
+        with pytest.raises(ValueError, match=r"Opponents\.spec_for"):
+            env.step(own)
