@@ -17,6 +17,7 @@ from marl_envs.env import Env
 from marl_envs.spaces.actions import DiscretePart
 from marl_envs.spec import Spec, widest_box
 from marl_envs.step import Step
+from marl_envs.training.evaluation import reported_win
 
 
 def to_mappo(
@@ -124,7 +125,7 @@ class SMACVecEnv(MAPPOVecEnv):
         infos = []
         ends = zip(step.done.tolist(), step.team_truncated.tolist(), step.final.info, strict=True)
         for env_id, (done, cut_short, info) in enumerate(ends):
-            won = done and bool(info.get("battle_won", info.get("won", False)))
+            won = done and bool(reported_win(self._spec, info))
             self._games[env_id] += done and not step.aborted[env_id]
             self._wins[env_id] += won
             added = {

@@ -8,6 +8,7 @@ from marl_envs.compat.view import require_one
 from marl_envs.env import Env
 from marl_envs.making import adapt
 from marl_envs.wrappers import AgentID, LastAction
+from marl_envs.wrappers.time_limit import warn_of_outer_limit
 
 
 class SC2EnvWrapper:
@@ -26,6 +27,7 @@ class SC2EnvWrapper:
         require_one(env, "SC2EnvWrapper")
         self.env = AgentID(LastAction(env))
         self._view = view = PyMARLEnv(self.env, seed, episode_limit)
+        warn_of_outer_limit(env, view.episode_limit, stacklevel=2)
         self.episode_limit, self.n_agents = view.episode_limit, view.n_agents
         self.n_actions = view.get_total_actions()
         self.state_shape, self.obs_shape = view.get_state_size(), view.get_obs_size()
@@ -33,7 +35,7 @@ class SC2EnvWrapper:
 
     @property
     def win_counted(self) -> bool:
-        """Whether this episode was won: the simulator's own flag, else the info's "battle_won"."""
+        """Whether this episode was won: the simulator's own flag, else what its info says."""
         try:
             return bool(self.env.get_attr("win_counted"))
         except AttributeError:

@@ -11,6 +11,8 @@ from marl_envs.compat.flat import flat_size, flatten
 from marl_envs.compat.view import require_one
 from marl_envs.env import Env, ResetOptions
 from marl_envs.step import Step
+from marl_envs.training.evaluation import reported_win
+from marl_envs.wrappers.time_limit import warn_of_outer_limit
 
 _NUMBERS = (int, float, np.bool_, np.integer, np.floating)
 
@@ -56,9 +58,12 @@ def to_pymarl(
                 f"the observations already have {feature}, and PyMARL would append it twice; "
                 f"remove the wrapper, or set obs_{feature}=False here and in the trainer's config"
             )
-    if style == "pymarl":
-        return PyMARLEnv(env, seed, episode_limit, reward_scalarisation)
-    return EPyMARLEnv(env, seed, episode_limit, reward_scalarisation, common_reward is not False)
+    given = (env, seed, episode_limit, reward_scalarisation)
+    view = (
+        PyMARLEnv(*given) if style == "pymarl" else EPyMARLEnv(*given, common_reward is not False)
+    )
+    warn_of_outer_limit(env, view.episode_limit, stacklevel=2)
+    return view
 
 
 class PyMARLEnv:
@@ -183,6 +188,8 @@ class PyMARLEnv:
         # The runners add up the last step's values, and take "episode_limit" to undo a done.
         info = {k: np.array(v).item() for k, v in step.info.items() if isinstance(v, _NUMBERS)}
         info.pop("episode_limit", None)
+        if (won := reported_win(self.env.spec, step.info)) is not None:
+            info.setdefault("battle_won", won)
         if truncated:
             info["episode_limit"] = True
         if step.aborted:

@@ -163,8 +163,8 @@ class _Books:
         if self._is_win:
             totals: dict[str, Any] = {"team_return": team_return, "length": length}
             won: bool | None = bool(self._is_win(Ending(**vars(final), returns=returns, **totals)))
-        else:
-            won = _reported_win(self._spec, final.info, goals)
+        elif (won := reported_win(self._spec, final.info)) is None:
+            won = _won_on_goals(self._spec, goals)
         self._episodes[env_id].append(_Episode(returns, team_return, length, won))
 
     def sum_up(self, confidence: float) -> Evaluation:
@@ -194,12 +194,17 @@ class _Books:
         )
 
 
-def _reported_win(spec: Spec, info: Mapping[Any, Any], goals: float | None) -> bool | None:
+def reported_win(spec: Spec, info: Mapping[Any, Any]) -> bool | None:
+    """Read "battle_won" or "won" from an info or any agent's own; None if neither is there."""
     # PettingZoo keeps an info for each agent.
-    infos = [info, *(info[name] for name in spec.agent_names if isinstance(info.get(name), dict))]
+    by_agent = [v for k, v in info.items() if isinstance(v, Mapping) and str(k) in spec.agent_names]
     for key in ("battle_won", "won"):
-        if said := [own[key] for own in infos if key in own]:
+        if said := [own[key] for own in (info, *by_agent) if key in own]:
             return any(np.any(value) for value in said)
+    return None
+
+
+def _won_on_goals(spec: Spec, goals: float | None) -> bool | None:
     if goals is None:
         return None
     # Football counts goals for the left side, whichever side the agents play.

@@ -71,6 +71,20 @@ class Scripted(me.Adapter):
         return np.full((2, 2, 3), self.t, np.uint8)
 
 
+class Reporting(Scripted):
+    """Gives the same info on every step."""
+
+    def __init__(self, info):
+        super().__init__()
+        self.info = info
+
+    def advance(self, row, actions):
+        self.t += 1
+        row.write_info(dict(self.info))
+        if self.t == self.length:
+            row.end()
+
+
 class _Log:
     render_mode = "rgb_array"
 

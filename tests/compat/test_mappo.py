@@ -8,7 +8,7 @@ from marl_envs.compat import to_mappo
 from marl_envs.testing import FakeSMAC
 from marl_envs.training import RandomPolicy
 from marl_envs.wrappers import AgentID
-from tests.compat.fakes import Scripted, scripted
+from tests.compat.fakes import Reporting, Scripted, scripted
 
 NOOPS = np.zeros((2, 2, 1), int)
 
@@ -167,3 +167,13 @@ def test_a_seed_is_used_by_one_reset_only():
 def test_what_cannot_work_is_refused_with_its_cause(make, error, words):
     with pytest.raises(error, match=words):
         make()
+
+
+@pytest.mark.parametrize("key", ["won", "battle_won"])
+def test_a_win_in_an_agents_own_info_counts(key):
+    games = [lambda won=won: Reporting({"agent_1": {key: won}}) for won in (True, False)]
+    view = to_mappo(me.make_vec(games, backend="serial"))
+    view.reset()
+    infos = [view.step(NOOPS)[4] for _ in range(3)][-1]
+    view.close()
+    assert [(team[0]["won"], team[0]["battles_won"]) for team in infos] == [(True, 1), (False, 0)]

@@ -1,3 +1,5 @@
+import warnings
+
 import numpy as np
 import pytest
 from gymnasium import spaces
@@ -6,8 +8,8 @@ from numpy.testing import assert_array_equal
 import marl_envs as me
 from marl_envs.compat import SC2EnvWrapper, to_pymarl
 from marl_envs.testing import FakeSMAC
-from marl_envs.wrappers import AgentID, LastAction
-from tests.compat.fakes import Scripted, scripted
+from marl_envs.wrappers import AgentID, LastAction, Monitor
+from tests.compat.fakes import Reporting, Scripted, scripted
 
 
 def episode(env):
@@ -139,3 +141,25 @@ def test_parl_s_win_is_the_simulator_s_own_flag_or_else_the_info_s():
     assert env.win_counted is False
     env.env.set_attr("win_counted", True)
     assert env.win_counted is True
+
+
+@pytest.mark.parametrize("key", ["won", "battle_won"])
+@pytest.mark.parametrize("won", [True, False])
+def test_a_win_in_an_agents_own_info_counts(key, won):
+    with Reporting({"agent_1": {key: won}}) as env:
+        assert episode(to_pymarl(env))[-1][-1] == {"battle_won": won}
+        parl = SC2EnvWrapper(env)
+        episode(parl)
+        assert parl.win_counted is won
+
+
+@pytest.mark.parametrize("view", [to_pymarl, SC2EnvWrapper])
+def test_a_limit_that_a_monitor_would_miss_is_warned_of(view):
+    with Monitor(Scripted()) as env:
+        with pytest.warns(UserWarning, match=r"Monitor\(TimeLimit") as caught:
+            view(env, episode_limit=2)
+        assert caught[0].filename == __file__
+        with warnings.catch_warnings():
+            warnings.simplefilter("error")
+            episode(view(env, episode_limit=3))
+        assert env.n_episodes == 1
