@@ -1,7 +1,8 @@
 """Stable-Baselines3's ``VecEnv``, with a slot for each agent."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from functools import cache, partial
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
@@ -47,6 +48,9 @@ class AgentSlots:
         self._returns, self._lengths = np.zeros(self._n_slots), np.zeros(self._n_slots, np.int64)
         self._masks: Flags | None = None
         self._actions: Any = None
+        # A Monitor inside Opponents numbers the whole game's seats, which are not the slots'.
+        outer = takewhile(lambda layer: not layer.startswith("Opponents "), envs._layers())
+        self._monitored = any(layer.startswith("Monitor(") for layer in outer)
         spaces = slots.slot_observation_space(spec), slots.slot_action_space(spec)
         base: Any = super()
         base.__init__(self._n_slots, *spaces)
@@ -143,9 +147,17 @@ class AgentSlots:
             if step.aborted[slot // self.env.spec.n_agents]:
                 info["aborted"] = True
             else:
-                info["episode"] = {"r": float(self._returns[slot]), "l": int(self._lengths[slot])}
+                info["episode"] = self._record(slot, info.get("episode"))
             self.reset_infos[slot] = firsts[slot]
         self._returns[dones], self._lengths[dones] = 0, 0
+
+    def _record(self, slot: int, found: Any) -> dict[str, Any]:
+        """Give a slot's record of its episode, with all that an existing record holds."""
+        found = found if isinstance(found, Mapping) else {}
+        own = f"r{slot % self.env.spec.n_agents}"
+        if self._monitored and own in found:
+            return {**found, "r": found[own]}
+        return {**found, "r": float(self._returns[slot]), "l": int(self._lengths[slot])}
 
     def _choose(self, indices: Indices) -> list[int]:
         every = range(self._n_slots)

@@ -6,7 +6,8 @@ import pytest
 
 import marl_envs as me
 from marl_envs.compat import to_sb3
-from tests.compat.fakes import scripted
+from marl_envs.wrappers import Monitor, NormalizeReward, Opponents
+from tests.compat.fakes import Scripted, scripted
 from tests.optional import need
 
 pytestmark = pytest.mark.heavy
@@ -75,3 +76,24 @@ def test_a_method_runs_once_in_a_simulator_that_several_slots_share():
     assert view.env_method("count") == [1, 1, 11, 11]
     assert not view.has_attr("missing")
     assert view.render().shape == (4, 4, 3)
+
+
+def last_records(envs):
+    view = to_sb3(envs)
+    view.reset()
+    infos = [view.step(np.zeros(view.num_envs))[3] for _ in range(3)][-1]
+    view.close()
+    return [(info["episode"]["r"], info["episode"]["l"], info["episode"]["word"]) for info in infos]
+
+
+def test_a_monitors_record_is_kept_with_each_agents_own_return():
+    need("stable_baselines3")
+
+    def monitored():
+        return Monitor(scripted({}), info_keywords=["word"])
+
+    both = [(6, 3, "text"), (9, 3, "text")]
+    assert last_records(NormalizeReward(monitored())) == both
+    assert last_records(Opponents(monitored(), {0: lambda step: [[0]]})) == both[1:]
+    each = [lambda: NormalizeReward(Monitor(Scripted(), info_keywords=["word"]))]
+    assert last_records(me.make_vec(each, backend="serial")) == both
