@@ -1,5 +1,6 @@
 """Gymnasium's ``VectorEnv``, with a slot for each agent."""
 
+from collections import defaultdict
 from typing import Any
 
 import numpy as np
@@ -8,11 +9,13 @@ from gymnasium.vector.utils import batch_space
 
 from marl_envs.arrays import Array, Arrays, Flags, map_arrays, put_rows, take_rows
 from marl_envs.compat import slots
+from marl_envs.compat.info_columns import info_columns
 from marl_envs.compat.view import owned, render_mode_of, require_batch
 from marl_envs.env import Env, ResetOptions
 from marl_envs.step import Step
 
 Infos = dict[str, Any]
+SlotInfos = defaultdict[int, Infos]
 
 
 def to_gymnasium(
@@ -66,8 +69,9 @@ class SlotVectorEnv(VectorEnv[Any, Any, Any]):
         first = self.env.reset([seeds[i] for i in ids], options=self._options, env_ids=ids)
         for env_id in ids.tolist():
             self._held.pop(env_id, None)
-        infos = self._add_infos({}, first, ids)
-        return self._show(None if len(ids) < len(self._all) else owned(first), infos), infos
+        by_slot: SlotInfos = defaultdict(dict)
+        self._add_infos(by_slot, first, ids)
+        return self._show(None if len(ids) < len(self._all) else owned(first), by_slot)
 
     def step(self, actions: Any) -> tuple[Arrays, Array, Flags, Flags, Infos]:
         """Give ``obs, rewards, terminations, truncations, infos``."""
@@ -75,11 +79,12 @@ class SlotVectorEnv(VectorEnv[Any, Any, Any]):
         if self._held:
             return self._step_and_release(actions)
         step = owned(self.env.step(actions))
-        infos: Infos = {}
+        by_slot: SlotInfos = defaultdict(dict)
         if self.autoreset_mode is AutoresetMode.SAME_STEP:
-            self._add_finals(infos, step)
+            self._add_finals(by_slot, step)
         shown = self._hold(step, self._all)
-        obs = self._show(shown, self._add_infos(infos, shown, self._all))
+        self._add_infos(by_slot, shown, self._all)
+        obs, infos = self._show(shown, by_slot)
         return obs, step.reward.ravel().astype(np.float64), *slots.slot_ends(step), infos
 
     def render(self) -> tuple[Any, ...]:
@@ -120,24 +125,25 @@ class SlotVectorEnv(VectorEnv[Any, Any, Any]):
         going = np.setdiff1d(self._all, ended)
         team = (len(self._all), self._n_agents)
         rewards, (terminated, truncated) = np.zeros(team), np.zeros((2, *team), bool)
-        infos: Infos = {}
+        by_slot: SlotInfos = defaultdict(dict)
         if len(going):
             step = owned(self.env.step(take_rows(actions, going), going))
             rewards[going] = step.reward
             terminated[going], truncated[going] = np.reshape(
                 slots.slot_ends(step), (2, -1, team[1])
             )
-            self._add_infos(infos, self._hold(step, going), going)
+            self._add_infos(by_slot, self._hold(step, going), going)
         for env_id in ended:
             first = self._held.pop(env_id)
             if not self.env.autoreset:
                 first = self.env.reset(options=self._options, env_ids=[env_id])
-            self._add_infos(infos, first, np.array([env_id]))
-        obs = self._show(None, infos)
+            self._add_infos(by_slot, first, np.array([env_id]))
+        obs, infos = self._show(None, by_slot)
         return obs, rewards.ravel(), terminated.ravel(), truncated.ravel(), infos
 
-    def _show(self, step: Step | None, infos: Infos) -> Arrays:
-        """Give the observations and note the masks: a whole step's, or else the latest."""
+    def _show(self, step: Step | None, by_slot: SlotInfos) -> tuple[Arrays, Infos]:
+        """Give the observations, and the infos with the masks: a whole step's, or the latest."""
+        infos = info_columns(by_slot, self.num_envs)
         if step is not None:
             obs, masks = step.obs, step.avail_actions
         else:
@@ -148,21 +154,20 @@ class SlotVectorEnv(VectorEnv[Any, Any, Any]):
         if masks is not None:
             infos["action_mask"] = slots.to_slots(masks)
             infos["_action_mask"] = np.ones(self.num_envs, bool)
-        return slots.to_slots(obs)
+        return slots.to_slots(obs), infos
 
-    def _add_infos(self, infos: Infos, step: Step, ids: Array) -> Infos:
+    def _add_infos(self, by_slot: SlotInfos, step: Step, ids: Array) -> None:
         if any(step.info) or step.aborted.any():
             places = (ids[:, None] * self._n_agents + np.arange(self._n_agents)).ravel().tolist()
             for slot, info in zip(places, self._slot_infos(step), strict=True):
-                self._add_info(infos, info, slot)
-        return infos
+                by_slot[slot].update(info)
 
-    def _add_finals(self, infos: Infos, step: Step) -> None:
+    def _add_finals(self, by_slot: SlotInfos, step: Step) -> None:
         if step.done.any():
             obs, own = slots.to_slots(step.final.obs), self._slot_infos(step.final)
             for slot in np.flatnonzero(np.repeat(step.done, self._n_agents)).tolist():
                 last = map_arrays(np.copy, take_rows(obs, slot))
-                self._add_info(infos, {"final_obs": last, "final_info": own[slot]}, slot)
+                by_slot[slot].update(final_obs=last, final_info=own[slot])
 
     def _slot_infos(self, step: Step) -> list[Infos]:
         own = slots.slot_infos(self.env.spec, step)

@@ -9,7 +9,7 @@ from gymnasium.wrappers import vector
 
 import marl_envs as me
 from marl_envs.compat import to_gymnasium
-from tests.compat.fakes import scripted
+from tests.compat.fakes import Reporting, scripted
 
 CARTPOLE = partial(gymnasium.make, "CartPole-v1", max_episode_steps=14)
 MODES = [
@@ -105,3 +105,29 @@ def test_what_cannot_work_is_refused_with_its_cause():
         view.reset(seed=[1, 2, 3])
     with pytest.raises(ValueError, match="4 slots"):
         view.step([0, 0])
+
+
+@pytest.mark.parametrize(
+    ("values", "dtype"),
+    [
+        ((1, 2), int),
+        ((0, 0.75), float),
+        ((True, 5), int),
+        ((np.arange(2), np.full(2, 0.5)), float),
+        ((0, None), object),
+        ((0, "text"), object),
+        (({"a": 1}, None), object),
+        ((np.arange(2), np.arange(3)), object),
+        ((np.arange(2), 7), object),
+    ],
+)
+def test_every_info_value_arrives_as_it_was_given(values, dtype):
+    games = [partial(Reporting, {"x": value, "deep": {"x": value}}) for value in values]
+    view = to_gymnasium(me.make_vec(games, backend="serial"))
+    view.reset()
+    first, _, last = (view.step([0] * 4)[4] for _ in range(3))
+    view.close()
+    for infos in (first, first["deep"], last["final_info"]):
+        assert infos["x"].dtype == dtype
+        assert infos["_x"].all()
+        np.testing.assert_equal(list(infos["x"][::2]), list(values))
