@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from contextlib import ExitStack
 from typing import Any
+from unittest.mock import patch
 
 from marl_envs.arguments import require_count
 from marl_envs.env import Env
@@ -11,6 +12,8 @@ from marl_envs.making import adapt, make
 from marl_envs.testing.findings import Findings
 from marl_envs.testing.inspection import inspect_play
 from marl_envs.testing.repeating import check_repeats
+from marl_envs.wrappers.base import Wrapper
+from marl_envs.wrappers.normalizer import Normalizer
 
 
 def check_env(
@@ -46,12 +49,15 @@ def check_env(
     built = isinstance(source, Env) or not (isinstance(source, str) or callable(source))
     if built and (env_kwargs or (options and isinstance(source, Env))):
         raise TypeError("an environment that is already built takes no arguments; pass a factory")
-    findings = Findings()
+    built_in = isinstance(source, str) and source.startswith("games/")
+    findings = Findings(meant=("no chance", "fixed length") if built_in else ())
     with ExitStack() as first, ExitStack() as latest:
 
         def build() -> Env:
             latest.close()
-            return latest.enter_context(make(source, env_kwargs=env_kwargs, **options))
+            new = latest.enter_context(make(source, env_kwargs=env_kwargs, **options))
+            _freeze_statistics(new, latest)
+            return new
 
         if built:
             env = source if isinstance(source, Env) else adapt(source, **options)
@@ -59,6 +65,7 @@ def check_env(
             env = first.enter_context(make(source, env_kwargs=env_kwargs, **options))
         if env.batch_shape:
             raise TypeError("check_env takes one environment, not a batch; pass its id or factory")
+        _freeze_statistics(env, first)
         max_steps = max_steps or min(max(1000, env.spec.episode_limit or 0), 10_000)
         opening = inspect_play(env, seed, max_steps, findings)
         if not findings.errors:
@@ -67,3 +74,11 @@ def check_env(
             except EnvError as error:
                 findings.errors.append(f"while a seed was replayed, {error}")
     return findings.settle()
+
+
+def _freeze_statistics(env: Env, stack: ExitStack) -> None:
+    """Hold normalizers still until ``stack`` is closed: no seed repeats while they learn."""
+    while isinstance(env, Wrapper):
+        if isinstance(env, Normalizer):
+            stack.enter_context(patch.object(env, "frozen", True))
+        env = env.env

@@ -1,6 +1,6 @@
 """What `check_env` has found: errors, which raise, and doubts, which are listed."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 
@@ -18,13 +18,16 @@ class CheckError(AssertionError):
 class Findings:
     """Errors and doubts, with one doubt of each kind however many steps show it."""
 
-    def __init__(self) -> None:
+    def __init__(self, meant: Collection[str] = ()) -> None:
+        """Begin with none. Doubts of the ``meant`` kinds will be left out."""
+        self._meant = meant
         self.errors: list[str] = []
         self._doubts: dict[str, str] = {}
 
     def doubt(self, kind: str, text: str) -> None:
         """Note something that may be meant, or harmless."""
-        self._doubts.setdefault(kind, text)
+        if kind not in self._meant:
+            self._doubts.setdefault(kind, text)
 
     def settle(self) -> list[str]:
         """Raise if there is an error, and else give the doubts."""

@@ -51,7 +51,7 @@ def inspect_play(env: Env, seed: int, max_steps: int, findings: Findings) -> lis
             findings.errors.append(f"after {n_steps} steps of legal play, {error}")
             return opening
     if doubt := _ending_doubt(endings, env.spec.episode_limit, n_steps):
-        findings.doubt("ending", doubt)
+        findings.doubt("fixed length" if endings else "no ending", doubt)
     return opening
 
 

@@ -77,7 +77,7 @@ def check_repeats(
             ignored(in_used)
             return
         findings.doubt(
-            "seed",
+            "no chance",
             f"seeds {seed} and {other_seed} gave the same trajectory; unless the game has no "
             "chance in it, the seed is ignored and a batch will hold copies of one episode",
         )

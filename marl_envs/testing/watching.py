@@ -30,7 +30,7 @@ class Watch:
         self.cast: str | None = None
         """The first array that came in a dtype other than its space's."""
         self.empty_masks: set[str] = set()
-        """The agents that were given a mask with no legal action, until its reader clears it."""
+        """The agents whose latest mask had no legal action, until its reader clears it."""
         self._stack = stack
         self._row: Row | None = None
         if adapter := adapter_under(env):
@@ -69,6 +69,8 @@ class Watch:
             # The row does not count a player whose turn is given after its mask is written.
             if row.n_empty_masks > before or (given.size and not given.any()):
                 self.empty_masks.add(name)
+            else:
+                self.empty_masks.discard(name)
 
         self._stack.enter_context(patch.object(row, "write_mask", write_mask))
 

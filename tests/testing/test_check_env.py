@@ -13,7 +13,7 @@ import marl_envs as me
 from marl_envs.cli import main
 from marl_envs.testing import CheckError, FakeSMAC, check_env
 from marl_envs.testing.strategies import environments
-from marl_envs.wrappers import AgentID, LastAction
+from marl_envs.wrappers import AgentID, LastAction, NormalizeObs, NormalizeReward, Opponents
 from tests.testing import broken
 
 
@@ -217,3 +217,24 @@ def test_a_wrong_name_gets_one_line(name, capsys):
     assert main(["check", name]) == 1
     (line,) = capsys.readouterr().err.splitlines()
     assert line.startswith("marl-envs: error: ")
+
+
+def test_a_mask_that_is_empty_only_on_an_opponents_turn_is_no_fault():
+    def against_first_legal():
+        game = me.make("pettingzoo/classic/tictactoe")
+        return Opponents(game, {0: lambda step: step.avail_actions.argmax(-1)})
+
+    assert not any("mask" in doubt for doubt in check_env(against_first_legal, max_steps=20))
+
+
+def test_a_normalizer_is_not_taken_for_an_ignored_seed_and_keeps_its_statistics():
+    def normalized(game=broken.Sound):
+        return NormalizeObs(NormalizeReward(me.make(game)))
+
+    assert check_env(normalized, max_steps=50) == []
+    with normalized() as env:
+        before = env.state_dict()
+        assert len(check_env(env, max_steps=50)) == 1
+        assert (env.state_dict(), env.frozen) == (before, False)
+    with pytest.raises(CheckError, match="seed is ignored"):
+        check_env(partial(normalized, broken.IgnoresSeed), max_steps=50)

@@ -29,8 +29,8 @@ def assert_only_doubts(source, env_kwargs, expected, max_steps=30):
         ("mpe2/simple_speaker_listener", SHORT | {"continuous_actions": True}, []),
         ("mpe/simple_spread", SHORT, []),
         ("games/monster_hunt", {}, [UNENDED]),
-        ("games/stag_hunt", {}, [NO_CHANCE]),
-        ("games/two_step", {}, [NO_CHANCE, "stated limit of 2 steps was terminated"]),
+        ("games/stag_hunt", {}, []),
+        ("games/two_step", {}, []),
     ],
 )
 def test_light_simulators(name, env_kwargs, doubts):
