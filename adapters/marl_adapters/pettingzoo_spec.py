@@ -107,7 +107,7 @@ def _state_space(simulator: Any) -> Any:
 
 
 def _sample_state(simulator: Any) -> Any:
-    """Give a state to read the shape from, with a reset only if what comes before one is dubious."""
+    """Give a state to read the shape from, resetting first if the early one is dubious."""
     with contextlib.suppress(Exception):
         state = simulator.state()
         if isinstance(state, np.ndarray) and state.size and state.dtype.char in "fdB":

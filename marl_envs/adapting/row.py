@@ -3,6 +3,7 @@
 import struct
 from collections.abc import Mapping, Sequence
 from itertools import starmap
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from marl_envs.spec import Spec
 from marl_envs.vector.buffers import Buffers
 
 _FLOAT32 = np.dtype(np.float32)
+_shape_and_dtype = attrgetter("shape", "dtype")
 _NUMBERS = (float, int, np.generic)
 
 
@@ -58,6 +60,11 @@ class Row:
         )
         equal = equal and len({own[PLAIN].dtype for own in agents}) == 1
         self._equal_obs = self._obs[PLAIN] if equal else None
+        if equal:
+            team = self._obs[PLAIN]
+            self._obs_as_declared = [(team.shape[1:], team.dtype)] * spec.n_agents
+            self._obs_bytes = team.reshape(-1).view(np.uint8).data
+        self._reward_bytes = self._reward.data.cast("B")
         self._pack_rewards = struct.Struct(f"={spec.n_agents}f").pack_into
         self._shared = buffers.shared_reward.data
         self._equal_masks = len(self._actions.heads) == 1 and all(
@@ -73,15 +80,18 @@ class Row:
         """Write every agent's observation, each a member of its own space."""
         target = self._equal_obs
         if target is not None:
+            if type(observations) is not np.ndarray:
+                try:
+                    if list(map(_shape_and_dtype, observations)) == self._obs_as_declared:
+                        self._obs_bytes[:] = b"".join(observations)
+                        return
+                except (AttributeError, TypeError, ValueError):
+                    pass  # They are not all plain, contiguous arrays.
             try:
-                array = np.asarray(observations)
-                if array.shape != target.shape or array.dtype is not target.dtype:
-                    array = fit(array, target.shape, target.dtype, "")
+                target[...] = fit(observations, target.shape, target.dtype, "")
+                return
             except ValueError:
                 pass  # Agent by agent, below, the error names the one at fault.
-            else:
-                target[...] = array
-                return
         self._require_team(observations, "observations")
         for agent, observation in enumerate(observations):
             self.write_agent_obs(agent, observation)
@@ -167,7 +177,7 @@ class Row:
         n_agents = len(self._reward)
         one = isinstance(reward, _NUMBERS)
         try:
-            self._pack_rewards(self._reward, 0, *([reward] * n_agents if one else reward))
+            self._pack_rewards(self._reward_bytes, 0, *([reward] * n_agents if one else reward))
         except (struct.error, TypeError, OverflowError):
             values = np.squeeze(reward)
             one = values.ndim == 0

@@ -55,7 +55,8 @@ def test_games_end_when_the_driver_is_killed(ray, tmp_path):
         import ray
         from tests.faults.fakes import *
         ray.init(address={ray.get_runtime_context().gcs_address!r})
-        envs = counters(1, everywhere={{"build": partial(start_games, {str(tmp_path)!r})}}, backend="ray")
+        games = {{"build": partial(start_games, {str(tmp_path)!r})}}
+        envs = counters(1, everywhere=games, backend="ray")
         os.kill(os.getpid(), 9)
     """
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == -9
