@@ -2,8 +2,8 @@
 
 Run it as ``python -m benchmarks.adapter_overhead``. Every contender plays the same seeded episodes
 with the same actions, so all do the same work in the simulator, resets included. The bare simulator
-gives only what it gives by itself: no global state in football or mpe2, and arrays that are still
-JAX's in SMAX, where its step and its masks are compiled as one function.
+gives only what it gives by itself: no global state in football, nor in mpe2 but for the row that
+says so, and arrays that are still JAX's in SMAX, where its step and masks are compiled as one.
 """
 
 import argparse
@@ -69,7 +69,7 @@ def bare_smax(simulator: Any, episodes: Episodes) -> Callable[[], bool]:
     return play
 
 
-def bare_mpe2(simulator: Any, episodes: Episodes) -> Callable[[], bool]:
+def bare_mpe2(simulator: Any, episodes: Episodes, *, state: bool = False) -> Callable[[], bool]:
     """Give a function that plays the episodes on mpe2, and says whether the last ended."""
     names = simulator.possible_agents
     dicts = [[dict(zip(names, a.tolist(), strict=True)) for a in episode] for episode in episodes]
@@ -79,6 +79,8 @@ def bare_mpe2(simulator: Any, episodes: Episodes) -> Callable[[], bool]:
             simulator.reset(seed=None if number else SEED)
             for actions in episode:
                 simulator.step(actions)
+                if state:
+                    simulator.state()
         return not simulator.agents
 
     return play
@@ -88,6 +90,7 @@ BARE = {
     "football/academy_3_vs_1_with_keeper": (bare_football, 1),
     "smax/3m": (bare_smax, 6),
     "mpe2/simple_spread": (bare_mpe2, 6),
+    "mpe2/simple_spread with state()": (partial(bare_mpe2, state=True), 6),
 }
 """How to play each simulator bare, and how many episodes to play."""
 
@@ -113,13 +116,14 @@ def play_adapted(env: me.Env, seed: Any, episodes: Episodes) -> bool:
     return bool(step.done.all())
 
 
-def measure(env_id: str, args: argparse.Namespace) -> list[float]:
+def measure(label: str, args: argparse.Namespace) -> list[float]:
     """Give the seconds a step and environment: bare, made alone, and in a serial batch."""
+    env_id = label.split()[0]
     with (
         me.make(env_id) as env,
         me.make_vec(env_id, args.n_envs, backend="serial", autoreset=False) as envs,
     ):
-        bare, n_episodes = BARE[env_id]
+        bare, n_episodes = BARE[label]
         episodes = record(env, n_episodes)
         tiled = [[np.tile(a, (args.n_envs, 1)) for a in episode] for episode in episodes]
         contenders = {
@@ -139,7 +143,7 @@ def main() -> None:
     """Print the table."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--ids", nargs="+", choices=list(BARE), default=list(BARE))
-    parser.add_argument("--n-envs", type=int, default=4)
+    parser.add_argument("--n-envs", type=int, default=8)
     parser.add_argument("--rounds", type=int, default=9)
     parser.add_argument("--seconds", type=float, default=0.1)
     args = parser.parse_args()

@@ -16,6 +16,8 @@ SCENE = ("obs", "state", "avail_actions", "alive", "acting")
 TRANSITION = ("reward", "terminated", "truncated", "done", "aborted", "shared_reward")
 """The fields that describe what led to it; an automatic reset keeps them."""
 
+_ARRAYS = SCENE + TRANSITION
+
 
 class _EmptyInfos:
     """The infos of a batch that has none, made when read: they cost a fifth of an MPE step."""
@@ -87,10 +89,11 @@ class Step:
     def __getitem__(self, rows: Any) -> Step:
         if not self.done.ndim:
             raise TypeError("only a batched Step has rows; read its fields by name, as step.obs")
-        fields = {name: take_rows(getattr(self, name), rows) for name in SCENE + TRANSITION}
-        if isinstance(rows, int | np.integer | slice):
+        own = vars(self)
+        fields = {name: take_rows(own[name], rows) for name in _ARRAYS}
+        if isinstance(rows, (int, np.integer, slice)):
             fields["info"] = self.info[rows]
-        elif "info" in vars(self):
+        elif "info" in own:
             fields["info"] = [self.info[row] for row in np.arange(len(self.info))[rows].tolist()]
         fields["_final"] = self._final and self._final[rows]
         return new_step(fields)
@@ -103,7 +106,7 @@ class Step:
 
     def copy(self) -> Step:
         """Give a step with its own, writable arrays."""
-        arrays = {name: map_arrays(np.copy, getattr(self, name)) for name in SCENE + TRANSITION}
+        arrays = {name: map_arrays(np.copy, getattr(self, name)) for name in _ARRAYS}
         return self.replace(**arrays, _final=self._final and self._final.copy())
 
 

@@ -72,7 +72,7 @@ class Row:
         )
         if self._equal_masks:
             self._pack_mask = struct.Struct(f"{spec.n_actions}?").pack
-            self._mask_bytes = self._masks.data.cast("B")
+            self._mask_bytes = buffers.avail_actions[index].data.cast("B")
             self._noop_bytes = self._actions.noop_mask.tobytes()
             self._empty_bytes = bytes(spec.n_actions)
 

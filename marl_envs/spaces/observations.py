@@ -111,7 +111,7 @@ class ObsLayout:
         """Give a new ``(E, S)`` array of the unpadded observations, flattened, agent by agent."""
         if not self.padded and not isinstance(obs, dict):
             return obs.reshape(len(obs), self.joined_size).copy()
-        by_key = leaves(obs)
+        by_key: dict[str, Any] = leaves(obs)
         pieces = [
             by_key[key][(slice(None), agent, *leaf.region)].reshape(-1, math.prod(leaf.shape))
             for agent, own in enumerate(self.agents)

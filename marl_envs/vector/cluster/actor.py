@@ -69,7 +69,7 @@ class Actor:
         self._transport.close()
 
     def _rows(self, request: Request) -> Array:
-        return np.asarray(request.env_ids) - self._start
+        return np.array([env_id - self._start for env_id in request.env_ids])
 
     def _unload(self, request: Request, cargo: Any) -> Request:
         if request.method == "attach":
