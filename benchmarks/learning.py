@@ -1,6 +1,6 @@
 """Whether the examples learn: each claim on three seeds, as Markdown tables.
 
-Run it as ``python -m benchmarks.learning [CLAIM ...]``; all claims take about a quarter of an hour.
+Run it as ``python -m benchmarks.learning [CLAIM ...]``; all claims take up to half an hour.
 It exits with status 1 if a claim fails. Each run is also saved as JSON in the output folder, beside
 a picture of the curves of all the runs there.
 """
@@ -149,7 +149,10 @@ CLAIMS = {
         "--target-period 10",
     ),
     "mappo-foraging": Claim(
-        FORAGING, "MAPPO", partial(outside, mappo), "--steps 160000 --n-envs 32"
+        FORAGING,
+        "MAPPO",
+        partial(outside, mappo),
+        "--steps 160000 --n-envs 32 --gamma 0.95 --gae-lambda 0.8 --lr 0.002",
     ),
 }
 
@@ -183,7 +186,7 @@ def draw(folder: Path) -> None:
             (lines[run["learner"]],) = axes.plot(steps / 1000, returns, **style)
         chance = np.mean([run["random_return"] for run in own])
         lines["random"] = axes.axhline(chance, color="gray", linestyle="--", linewidth=1)
-        axes.legend(lines.values(), lines.keys(), frameon=False, loc="center right")
+        axes.legend(lines.values(), lines.keys(), frameon=False, loc=(0.62, 0.08))
         axes.set(title=task.rpartition(":")[2], xlabel="thousands of steps")
     figure.axes[0].set_ylabel("return of one agent")
     figure.savefig(folder / "learning.png", dpi=90)
