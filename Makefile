@@ -21,11 +21,12 @@ check: $(VENV)/has-dev  ## Formatting, lint and types.
 test-all: $(ALL)/has-all  ## Every test: heavy simulators, trainers, Ray and packaging too.
 	$(ALL)/bin/python $(PYTEST)
 
-test-oldest:  ## The light tests, on the oldest dependencies. It needs Python 3.10 to 3.12.
+test-oldest:  ## The light tests, on the oldest dependencies. It needs Python 3.11.
 	$(MAKE) test VENV=.venv-oldest PINS="-c requirements/oldest.txt"
 
 bench: $(ALL)/has-all  ## Every ratio in docs/benchmarks.md, and the README's chart.
 	$(ALL)/bin/python -m benchmarks.speed --chart docs/images/speed.png
+	$(ALL)/bin/python -m benchmarks.breakdown
 	$(ALL)/bin/python -m benchmarks.resources
 	$(ALL)/bin/python -m benchmarks.adapter_overhead
 	$(ALL)/bin/python -m benchmarks.wrapper_overhead

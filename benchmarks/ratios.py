@@ -1,8 +1,9 @@
 """Taking a ratio: our setting against each of a peer's settings, in turns, in one run."""
 
 import statistics
+import time
 from collections.abc import Callable, Mapping
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -16,6 +17,8 @@ class Setting(NamedTuple):
     steps: float
     """The environment steps that one call of the work counts for."""
     start: Callable[[], AbstractContextManager[Work]]
+    linger: float = 0
+    """The seconds for which its workers go on spinning after a turn, and would slow the next."""
 
 
 @dataclass(frozen=True)
@@ -52,17 +55,16 @@ def spell(ratio: float) -> str:
 
 
 def medians(settings: Mapping[str, Setting], rounds: int, seconds: float) -> dict[str, float]:
-    """Give each setting's median rate.
-
-    A setting is started anew for each of its turns, and is alone on the machine, because some
-    peers' workers spin while they wait.
-    """
+    """Give each setting's median rate, over short turns, so that all meet the same machine."""
     rates: dict[str, list[float]] = {name: [] for name in settings}
-    for _ in range(rounds):
-        for name, setting in settings.items():
-            with setting.start() as work:
-                rate(work, seconds / 4)
-                rates[name].append(setting.steps * rate(work, seconds))
+    with ExitStack() as stack:
+        works = {name: stack.enter_context(one.start()) for name, one in settings.items()}
+        time.sleep(max(setting.linger for setting in settings.values()))
+        for _ in range(rounds):
+            for name, setting in settings.items():
+                rate(works[name], seconds / 4)
+                rates[name].append(setting.steps * rate(works[name], seconds))
+                time.sleep(setting.linger)
     return {name: statistics.median(own) for name, own in rates.items()}
 
 

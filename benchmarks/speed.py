@@ -54,8 +54,10 @@ def _pettingzoo(work: str, factory: Any, n_envs: int = 32, goals: Any = (None,) 
         }
 
     one_each = {"": Setting(n_envs, partial(run.gymnasium_async, factory, n_envs))}
+    puffer = settings(run.pufferlib, 0, 2)
+    puffer["2 workers"] = puffer["2 workers"]._replace(linger=0.55)
     peers = [
-        Peer("PufferLib", settings(run.pufferlib, 0, 2), goals[0]),
+        Peer("PufferLib", puffer, goals[0]),
         Peer("Gymnasium's AsyncVectorEnv", one_each, goals[1]),
         Peer("SuperSuit", settings(run.supersuit, 0, 2), goals[2]),
     ]
@@ -112,8 +114,8 @@ def main() -> None:
     """Run the chosen contests."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("contests", nargs="*", help=f"of {', '.join(CONTESTS)}; by default all")
-    parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--seconds", type=float, default=0.6, help="for each turn")
+    parser.add_argument("--rounds", type=int, default=15)
+    parser.add_argument("--seconds", type=float, default=0.2, help="for each turn")
     parser.add_argument("--chart", help="where to draw the ratios that have goals")
     args = parser.parse_args()
     # The built-in games go last: peers that fork must do so before JAX has started threads.

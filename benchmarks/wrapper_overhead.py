@@ -5,6 +5,7 @@ each wrapper runs on an ordinary step, which would grow with the batch if it loo
 """
 
 import argparse
+import gc
 import sys
 import tempfile
 from collections.abc import Callable
@@ -81,11 +82,13 @@ def _lines_of_a_step(envs: me.Env) -> int:
     actions = np.zeros(envs.reset(seed=0).alive.shape, int)
     envs.step(actions)  # The first step does some things once.
     previous = sys.gettrace()
+    gc.disable()  # A collection would run other people's callbacks inside the count.
     sys.settrace(trace)
     try:
         envs.step(actions)
     finally:
         sys.settrace(previous)
+        gc.enable()
     return count
 
 

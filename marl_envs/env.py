@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, TypeAlias, overload
+from typing import Any, Self, TypeAlias, overload
 
 import numpy as np
 
@@ -13,9 +13,6 @@ from marl_envs.arrays import Arrays, EnvIds, Flags, Shape
 from marl_envs.seeding import Seed, spread_seed
 from marl_envs.spec import Spec
 from marl_envs.step import Step
-
-if TYPE_CHECKING:
-    from typing_extensions import Self
 
 Selection: TypeAlias = Sequence[int] | np.ndarray[Any, Any] | None
 ResetOptions: TypeAlias = dict[str, Any] | None

@@ -1,14 +1,12 @@
 """Google Research Football."""
 
-from __future__ import annotations
-
 import importlib.util
 import pkgutil
 import random
 from functools import partial
 from itertools import takewhile
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any, Unpack
 
 import numpy as np
 from gymnasium import spaces
@@ -25,9 +23,6 @@ from marl_envs.adapting.attributes import comes_from, get_attribute, layers
 from marl_envs.families import match_name, require
 from marl_envs.seeding import derive_seed
 from marl_envs.spec import widest_box
-
-if TYPE_CHECKING:
-    from typing_extensions import Unpack
 
 _INSTALL = (
     "pip install six gym==0.23.1 absl-py opencv-python-headless psutil pygame scipy setuptools "

@@ -1,11 +1,9 @@
 """Gymnasium environments, with one player or with a Tuple of them."""
 
-from __future__ import annotations
-
 import importlib
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any, Unpack
 
 import gymnasium
 import numpy as np
@@ -14,9 +12,6 @@ from gymnasium import spaces
 from marl_envs import Adapter, Family, Options, Row, Spec
 from marl_envs.adapting.attributes import comes_from, get_attribute, layers
 from marl_envs.families import match_name, require
-
-if TYPE_CHECKING:
-    from typing_extensions import Unpack
 
 # A module's name is not always its package's, so none is guessed.
 _INSTALL = {

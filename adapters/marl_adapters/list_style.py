@@ -1,9 +1,7 @@
 """Simulators in the manner of OpenAI's first MPE, and those of the old ``gym``."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any, Unpack
 
 import numpy as np
 from gymnasium import spaces
@@ -13,9 +11,6 @@ from marl_adapters.old_spaces import as_gymnasium
 from marl_adapters.signatures import find_attribute, reset_loosely
 from marl_envs import Adapter, Family, Options, Row, Spec
 from marl_envs.arguments import require_count
-
-if TYPE_CHECKING:
-    from typing_extensions import Unpack
 
 _LIMITS = (
     "episode_limit",

@@ -1,20 +1,15 @@
 """PettingZoo's parallel environments, and the ids of PettingZoo's own."""
 
-from __future__ import annotations
-
 import importlib
 import re
 from collections.abc import Callable, Mapping
 from functools import partial
 from operator import itemgetter
-from typing import TYPE_CHECKING, Any
+from typing import Any, Unpack
 
 from marl_adapters.pettingzoo_spec import describe, has_agent_spaces, write_infos, write_state
 from marl_envs import Adapter, Family, Options, Row
 from marl_envs.families import match_name
-
-if TYPE_CHECKING:
-    from typing_extensions import Unpack
 
 
 class PettingZooAdapter(Adapter):

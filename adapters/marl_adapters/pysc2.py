@@ -1,14 +1,12 @@
 """Games of pysc2 and of pysc2-evolved, with one player or two."""
 
-from __future__ import annotations
-
 import importlib
 import importlib.util
 import inspect
 import math
 from collections.abc import Mapping
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any, Unpack
 
 from marl_adapters.pysc2_arrays import ActionHeads, PaddedObservation
 from marl_adapters.starcraft import drop_duplicate_maps, launching, old_shuffle
@@ -16,9 +14,6 @@ from marl_envs import Adapter, Family, Options, Row, Spec
 from marl_envs.adapting.attributes import layers
 from marl_envs.families import match_name
 from marl_envs.seeding import derive_seed
-
-if TYPE_CHECKING:
-    from typing_extensions import Unpack
 
 _PACKAGES = ("pysc2_evolved", "pysc2")
 _LONGEST_GAME = 524_000

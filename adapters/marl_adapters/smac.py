@@ -1,22 +1,17 @@
 """SMAC's battles in StarCraft II."""
 
-from __future__ import annotations
-
 import importlib
 import importlib.util
 import pkgutil
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any, Unpack
 
 from marl_adapters import smac_style
 from marl_adapters.starcraft import MAP_MODULES, launching, old_shuffle
 from marl_envs import Family, Options, Row
 from marl_envs.adapting.attributes import layers
 from marl_envs.families import match_name
-
-if TYPE_CHECKING:
-    from typing_extensions import Unpack
 
 EPISODE_LIMITS = {
     "10m_vs_11m": 150,

@@ -1,8 +1,6 @@
 """Simulators with the interface of SMAC and PyMARL's ``MultiAgentEnv``."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any
+from typing import Any, Unpack
 
 import numpy as np
 from gymnasium import spaces
@@ -10,9 +8,6 @@ from gymnasium import spaces
 from marl_adapters.signatures import reset_loosely
 from marl_envs import Adapter, Family, Options, Row, Spec
 from marl_envs.spec import widest_box
-
-if TYPE_CHECKING:
-    from typing_extensions import Unpack
 
 
 class SMACStyleAdapter(Adapter):

@@ -1,10 +1,8 @@
 """SMAClite, which plays SMAC's battles in NumPy."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any, Unpack
 
 import gymnasium
 import numpy as np
@@ -15,9 +13,6 @@ from marl_envs import Adapter, Family, Options, Row, Spec
 from marl_envs.adapting.attributes import comes_from, layers
 from marl_envs.families import match_name
 from marl_envs.spec import widest_box
-
-if TYPE_CHECKING:
-    from typing_extensions import Unpack
 
 _NAMES = (
     *("10m_vs_11m", "27m_vs_30m", "2c_vs_64zg", "2s3z", "2s_vs_1sc", "3s5z", "3s5z_vs_3s6z"),

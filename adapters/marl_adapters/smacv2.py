@@ -1,12 +1,10 @@
 """SMACv2's battles, whose teams and positions are drawn for each episode."""
 
-from __future__ import annotations
-
 import copy
 import importlib
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any, Unpack
 
 import numpy as np
 
@@ -14,9 +12,6 @@ from marl_adapters.smac import SMACAdapter, find_game, require_from_github
 from marl_envs import Family, Options, Row
 from marl_envs.adapting.attributes import get_attribute
 from marl_envs.families import match_name
-
-if TYPE_CHECKING:
-    from typing_extensions import Unpack
 
 _DISTRIBUTIONS = "env_key_to_distribution_map"
 _UNIT_WEIGHTS = {

@@ -1,13 +1,11 @@
 """SMAX, JaxMARL's battles in the manner of SMAC, which need no game."""
 
-from __future__ import annotations
-
 import importlib.util
 import pickle
 from collections.abc import Callable
 from functools import cache, partial
 from itertools import accumulate, pairwise, starmap
-from typing import TYPE_CHECKING, Any
+from typing import Any, Unpack
 
 import cloudpickle
 import numpy as np
@@ -18,9 +16,6 @@ from marl_envs.adapting.attributes import comes_from
 from marl_envs.arrays import Array
 from marl_envs.families import match_name, require
 from marl_envs.spec import widest_box
-
-if TYPE_CHECKING:
-    from typing_extensions import Unpack
 
 _NAMES = (
     *("10m_vs_11m", "25m", "27m_vs_30m", "2s3z", "3m", "3s5z", "3s5z_vs_3s6z", "3s_vs_5z"),

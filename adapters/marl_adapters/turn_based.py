@@ -1,17 +1,12 @@
 """PettingZoo's turn-based (AEC) environments."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any
+from typing import Any, Unpack
 
 import numpy as np
 
 from marl_adapters.pettingzoo_spec import describe, has_agent_spaces, write_infos, write_state
 from marl_envs import Adapter, Family, Options, Row
 from marl_envs.adapting.attributes import comes_from
-
-if TYPE_CHECKING:
-    from typing_extensions import Unpack
 
 _OPEN_SPIEL = ("pettingzoo.classic.hanabi", "shimmy.openspiel_compatibility")
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar, Unpack
 
 from marl_envs.adapting.attributes import get_attribute
 from marl_envs.adapting.frozen import freeze, thaw
@@ -13,9 +13,6 @@ from marl_envs.adapting.row import Row
 from marl_envs.env import Env, ResetOptions
 from marl_envs.relay import Relay
 from marl_envs.spec import Spec
-
-if TYPE_CHECKING:
-    from typing_extensions import Unpack
 
 
 class Adapter(Relay):

@@ -110,7 +110,7 @@ class Row:
             target is not None
             and type(state) is np.ndarray
             and state.shape == target.shape
-            and state.dtype is target.dtype
+            and state.dtype == target.dtype
         ):
             target[...] = state
         elif layout := self._spec.state_layout:

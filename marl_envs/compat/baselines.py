@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from typing import TYPE_CHECKING, Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -11,9 +11,6 @@ from marl_envs.arrays import Array
 from marl_envs.compat.view import owned
 from marl_envs.env import Env
 from marl_envs.step import Step
-
-if TYPE_CHECKING:
-    from typing_extensions import Self
 
 
 class BaselinesVecEnv(ABC):

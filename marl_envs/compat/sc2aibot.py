@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -14,9 +14,6 @@ from marl_envs.limits import MAX_WORKERS
 from marl_envs.vector.crew import values_of
 from marl_envs.vector.host import Host
 from marl_envs.vector.launch import Backend, Plan
-
-if TYPE_CHECKING:
-    from typing_extensions import Self
 
 _RENAMED = {"screen_size_px": "feature_screen", "minimap_size_px": "feature_minimap"}
 """pysc2 1.2's keywords, which sc2aibot passes, and their names today."""

@@ -13,6 +13,7 @@ from marl_envs.spec import Spec
 from marl_envs.step import SCENE, TRANSITION, Step
 from marl_envs.training.player import Player
 from marl_envs.training.policies import Policy
+from marl_envs.training.rollout import overlay
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -82,20 +83,10 @@ def collect_episodes(
         actions = envs._check(take_rows(chosen, running if envs.batch_shape else 0), running)
         after = envs._step(actions, running).final.copy()
         moves.append((running, actions, after))
-        seen = _overlay(seen, running, after)
+        seen = overlay(seen, running, after, SCENE + TRANSITION)
         if after.done.any():
             running = running[~after.done]
     return _pad(envs.spec, first, moves, seen)
-
-
-def _overlay(step: Step, rows: EnvIds, update: Step) -> Step:
-    """Give a copy of a step in which some rows are those of another."""
-    step = step.copy().replace(info=list(step.info))
-    for name in SCENE + TRANSITION:
-        put_rows(getattr(step, name), rows, getattr(update, name))
-    for row, info in zip(rows.tolist(), update.info, strict=True):
-        step.info[row] = info
-    return step
 
 
 def _pad(spec: Spec, first: Step, moves: list[tuple[EnvIds, Arrays, Step]], last: Step) -> Episodes:

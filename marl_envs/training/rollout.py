@@ -27,12 +27,13 @@ class Rollout:
         if not envs.autoreset and step.done.any():
             final, ended = step.copy(), ids[step.done]
             firsts = envs._reset(ended, [None] * len(ended), [self._options] * len(ended))
-            step = _overlay(final, np.flatnonzero(final.done), firsts, SCENE).replace(_final=final)
-        self.step = step if whole else _overlay(self.step, ids, step, SCENE + TRANSITION)
+            step = overlay(final, np.flatnonzero(final.done), firsts, SCENE).replace(_final=final)
+        self.step = step if whole else overlay(self.step, ids, step, SCENE + TRANSITION)
         return step.final
 
 
-def _overlay(under: Step, rows: EnvIds, over: Step, names: tuple[str, ...]) -> Step:
+def overlay(under: Step, rows: EnvIds, over: Step, names: tuple[str, ...]) -> Step:
+    """Give a copy of a step, in which some fields of some rows are those of another."""
     merged = under.replace(info=list(under.info), _final=None).copy()
     for name in names:
         put_rows(getattr(merged, name), rows, getattr(over, name))

@@ -84,7 +84,9 @@ class Buffers:
         rows = ALL if block is None else slice(block.start, block.stop)
         by_field: dict[str, dict[str, Array]] = {}
         for name, key, shape, dtype, offset in placed:
-            by_field.setdefault(name, {})[key] = np.ndarray(shape, dtype, memory, offset)[rows]
+            # An unpickled dtype is a copy of NumPy's own, and slower to compare with it.
+            array: Array = np.ndarray(shape, dtype.type, memory, offset)
+            by_field.setdefault(name, {})[key] = array[rows]
         fields = {name: from_leaves(by_key) for name, by_key in by_field.items()}
         vars(self).update(fields)
 

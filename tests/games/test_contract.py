@@ -33,9 +33,8 @@ def test_check_env_has_no_doubts(env_id):
 
 
 @pytest.mark.parametrize("env_id", ["games/stag_hunt", "games/climbing"])
-def test_check_env_only_notices_that_a_matrix_game_has_no_chance_in_it(env_id):
-    (doubt,) = check_env(env_id)
-    assert "same trajectory" in doubt
+def test_check_env_knows_that_a_matrix_game_has_no_chance_in_it(env_id):
+    assert check_env(env_id) == []
 
 
 @pytest.mark.parametrize("env_id", RANDOM)
