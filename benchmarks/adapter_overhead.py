@@ -7,39 +7,49 @@ says so, and arrays that are still JAX's in SMAX, where its step and masks are c
 """
 
 import argparse
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 import marl_envs as me
-from marl_envs.cli.timing import rates_in_turns
+from benchmarks.lockstep import seconds_a_step
 from marl_envs.training import RandomPolicy
 
 SEED = 0
 Episodes = list[list[Any]]
 """The actions of each step of each episode. As in training, only the first reset has a seed."""
 
+Player = Callable[[], Iterator[None]]
 
-def bare_football(simulator: Any, episodes: Episodes) -> Callable[[], bool]:
-    """Give a function that plays the episode on gfootball, and says whether it ended."""
+
+def require_ended(done: Any) -> None:
+    """Make sure that a contender played the recorded episodes, and no others."""
+    if not done:
+        raise RuntimeError("the recorded episodes did not repeat")
+
+
+def bare_football(simulator: Any, episodes: Episodes) -> Player:
+    """Give a function that plays the episode on gfootball."""
     (episode,) = episodes
     lists = [actions.tolist() for actions in episode]
 
-    def play() -> bool:
+    def play() -> Iterator[None]:
         seeding = {"game_engine_random_seed": SEED, "reverse_team_processing": bool(SEED % 2)}
         simulator.unwrapped._config.update(seeding)
         simulator.reset()
         for actions in lists:
             _, _, done, _ = simulator.step(actions)
-        return done
+            yield
+        require_ended(done)
 
     return play
 
 
-def bare_smax(simulator: Any, episodes: Episodes) -> Callable[[], bool]:
-    """Give a function that plays the episodes on jaxmarl, and says whether the last ended."""
+def bare_smax(simulator: Any, episodes: Episodes) -> Player:
+    """Give a function that plays the episodes on jaxmarl."""
     import jax
 
     arrays = [[actions.astype(np.int32) for actions in episode] for episode in episodes]
@@ -57,31 +67,33 @@ def bare_smax(simulator: Any, episodes: Episodes) -> Callable[[], bool]:
         obs, state, rewards, dones, _ = simulator.step_env(used, state, by_name)
         return key, state, dones, obs, rewards, simulator.get_avail_actions(state)
 
-    def play() -> bool:
+    def play() -> Iterator[None]:
         key = jax.random.PRNGKey(SEED)
         for episode in arrays:
             key, state, *_ = reset(key)
             for actions in episode:
                 key, state, dones, *_ = step(key, state, actions)
                 done = bool(dones["__all__"])  # As in any loop that needs the result, this waits.
-        return done
+                yield
+        require_ended(done)
 
     return play
 
 
-def bare_mpe2(simulator: Any, episodes: Episodes, *, state: bool = False) -> Callable[[], bool]:
-    """Give a function that plays the episodes on mpe2, and says whether the last ended."""
+def bare_mpe2(simulator: Any, episodes: Episodes, *, state: bool = False) -> Player:
+    """Give a function that plays the episodes on mpe2."""
     names = simulator.possible_agents
     dicts = [[dict(zip(names, a.tolist(), strict=True)) for a in episode] for episode in episodes]
 
-    def play() -> bool:
+    def play() -> Iterator[None]:
         for number, episode in enumerate(dicts):
             simulator.reset(seed=None if number else SEED)
             for actions in episode:
                 simulator.step(actions)
                 if state:
                     simulator.state()
-        return not simulator.agents
+                yield
+        require_ended(not simulator.agents)
 
     return play
 
@@ -107,36 +119,35 @@ def record(env: me.Env, n_episodes: int) -> Episodes:
     return episodes
 
 
-def play_adapted(env: me.Env, seed: Any, episodes: Episodes) -> bool:
-    """Play the episodes on one environment or on a batch, and say whether the last ended."""
+def play_adapted(env: me.Env, seed: Any, episodes: Episodes) -> Iterator[None]:
+    """Play the episodes on one environment or on a batch."""
     for number, episode in enumerate(episodes):
         env.reset(seed=None if number else seed)
         for actions in episode:
             step = env.step(actions)
-    return bool(step.done.all())
+            yield
+    require_ended(step.done.all())
 
 
 def measure(label: str, args: argparse.Namespace) -> list[float]:
-    """Give the seconds a step and environment: bare, made alone, and in a serial batch."""
-    env_id = label.split()[0]
-    with (
-        me.make(env_id) as env,
-        me.make_vec(env_id, args.n_envs, backend="serial", autoreset=False) as envs,
-    ):
-        bare, n_episodes = BARE[label]
+    """Give the seconds a step and environment: bare and adapted, alone, then several in a row."""
+    env_id, (bare, n_episodes) = label.split()[0], BARE[label]
+    with ExitStack() as stack:
+        env, *spares = (stack.enter_context(me.make(env_id)) for _ in range(1 + args.n_envs))
+        envs = stack.enter_context(
+            me.make_vec(env_id, args.n_envs, backend="serial", autoreset=False)
+        )
         episodes = record(env, n_episodes)
         tiled = [[np.tile(a, (args.n_envs, 1)) for a in episode] for episode in episodes]
-        contenders = {
-            "bare": bare(env.simulator, episodes),
-            "alone": partial(play_adapted, env, SEED, episodes),
-            "batch": partial(play_adapted, envs, [SEED] * args.n_envs, tiled),
+        plays = [bare(spare.simulator, episodes) for spare in spares]
+        alone = {"bare": plays[0], "adapted": partial(play_adapted, env, SEED, episodes)}
+        # Simulators in a row warm each other's caches, so the bare ones get that too.
+        several = {
+            "bare": lambda: zip(*(play() for play in plays), strict=True),
+            "adapted": partial(play_adapted, envs, [SEED] * args.n_envs, tiled),
         }
-        for name, play in contenders.items():  # This also compiles.
-            if not play():
-                raise RuntimeError(f"{env_id}, {name}: the recorded episodes did not repeat")
-        rates = rates_in_turns(contenders, rounds=args.rounds, seconds=args.seconds)
-    rates["batch"] *= args.n_envs
-    return [1 / (rate * sum(map(len, episodes))) for rate in rates.values()]
+        each = [time / args.n_envs for time in seconds_a_step(several, args.rounds)]
+        return seconds_a_step(alone, args.rounds) + each
 
 
 def main() -> None:
@@ -144,17 +155,18 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--ids", nargs="+", choices=list(BARE), default=list(BARE))
     parser.add_argument("--n-envs", type=int, default=8)
-    parser.add_argument("--rounds", type=int, default=9)
-    parser.add_argument("--seconds", type=float, default=0.1)
+    parser.add_argument("--rounds", type=int, default=5)
     args = parser.parse_args()
     times = {env_id: measure(env_id, args) for env_id in args.ids}
     print(
-        f"| Simulator | Bare step | `make` | Added | Serial batch of {args.n_envs}, each | Added |"
+        f"| Simulator | Bare step | `make` adds | {args.n_envs} bare, each | A serial batch adds |"
     )
-    print("|---|--:|--:|--:|--:|--:|")
-    for env_id, (bare, *adapted) in times.items():
-        cells = [f"{1e6 * time:.0f} µs | {time / bare - 1:+.1%}" for time in adapted]
-        print(f"| {env_id} | {1e6 * bare:.0f} µs | {' | '.join(cells)} |")
+    print("|---|--:|--:|--:|--:|")
+    for label, row in times.items():
+        cells = [
+            f"{1e6 * bare:,.0f} µs | {ours / bare - 1:+.1%}" for bare, ours in (row[:2], row[2:])
+        ]
+        print(f"| {label} | {' | '.join(cells)} |")
 
 
 if __name__ == "__main__":

@@ -45,8 +45,7 @@ def main() -> None:
         "waking two processes and hearing back, with no library code": _bare_signals,
         "1 environment, serial": ours(1, backend="serial"),
         "16 environments, serial": ours(16, backend="serial"),
-        "2 environments on 2 workers": ours(2, n_workers=2),
-        "32 environments on 2 workers": ours(32, n_workers=2),
+        **{f"{n} environments on 2 workers": ours(n, n_workers=2) for n in (2, 32, 320)},
     }
     rates = medians({name: Setting(1, start) for name, start in starts.items()}, 31, 0.05)
     print("| A batch step of | µs |\n|---|--:|")

@@ -31,8 +31,8 @@ def _measure(start: Start, pipe: int) -> None:
     with start() as work:
         work()
         seconds = time.perf_counter() - started
-        rate(work, 0.2)
-        figures = seconds, 1e3 / rate(work, 0.5), memory_mib() - before
+        rate(work, 0.5)
+        figures = seconds, memory_mib() - before
     os.write(pipe, " ".join(map(str, figures)).encode())
 
 
@@ -62,12 +62,12 @@ def main() -> None:
         "mpe2 spread, 128, AsyncVectorEnv": partial(run.gymnasium_async, mpe2_spread, 128),
     }
     rounds = [{name: _in_a_fork(start) for name, start in starts.items()} for _ in range(5)]
-    print("| Environments | To the first step, s | A batch step, ms | Memory added, MiB |")
-    print("|---|--:|--:|--:|")
+    print("| Environments | To the first step, s | Memory added, MiB |")
+    print("|---|--:|--:|")
     for name in starts:
         columns = zip(*(figures[name] for figures in rounds), strict=True)
-        seconds, step_ms, mib = map(statistics.median, columns)
-        print(f"| {name} | {seconds:.2f} | {step_ms:.2f} | {mib:.0f} |")
+        seconds, mib = map(statistics.median, columns)
+        print(f"| {name} | {seconds:.2f} | {mib:.0f} |")
 
     print("\n| Steps of 32 environments of 8m's sizes | Memory, MiB |\n|--:|--:|")
     with run.ours(SMACSized, 32, n_workers=2) as work:

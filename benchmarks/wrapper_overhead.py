@@ -15,8 +15,8 @@ from typing import Any
 import numpy as np
 
 import marl_envs as me
+from benchmarks.lockstep import seconds_a_step
 from marl_envs import wrappers
-from marl_envs.cli.timing import rates_in_turns
 from marl_envs.training import RandomPolicy
 from marl_envs.vector.launch import Backend
 
@@ -53,12 +53,12 @@ def time_steps(env_id: str, backend: Backend, args: argparse.Namespace) -> tuple
         policy, first = RandomPolicy(bare.spec, 0), bare.reset(seed=0)
         # Whole episodes, so that both pay for the same share of resets.
         episode = [policy(first) for _ in range(bare.spec.episode_limit or 25)]
-        contenders = {
-            "bare": lambda: [bare.step(actions) for actions in episode],
-            "wrapped": lambda: [wrapped.step(actions) for actions in episode],
+        players = {
+            "bare": partial(map, bare.step, episode),
+            "wrapped": partial(map, wrapped.step, episode),
         }
-        rates = rates_in_turns(contenders, rounds=args.rounds, seconds=args.seconds)
-    return 1 / (rates["bare"] * len(episode)), 1 / (rates["wrapped"] * len(episode))
+        without, with_wrappers = seconds_a_step(players, args.rounds)
+    return without, with_wrappers
 
 
 def lines_added(wrap: Callable[[me.Env], me.Env], n_envs: int, source: Any = ENV_ID) -> int:
@@ -96,8 +96,7 @@ def main() -> None:
     """Print both tables."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--n-envs", type=int, default=32)
-    parser.add_argument("--rounds", type=int, default=13)
-    parser.add_argument("--seconds", type=float, default=0.5, help="for each contender in a round")
+    parser.add_argument("--rounds", type=int, default=15)
     args = parser.parse_args()
 
     print(f"LastAction, AgentID, Monitor and NormalizeObs on {args.n_envs} environments\n")

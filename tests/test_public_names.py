@@ -1,0 +1,81 @@
+"""What is public stays: every name and signature in public_names.txt must still be offered.
+
+To add new names to the list, run `python -m tests.test_public_names`. Never remove a line.
+"""
+
+import dataclasses
+import importlib
+import inspect
+from pathlib import Path
+
+from marl_envs.cli import build_parser
+
+PINNED = Path(__file__).with_name("public_names.txt")
+PACKAGES = (
+    "marl_adapters",
+    "marl_envs",
+    "marl_envs.compat",
+    "marl_envs.testing",
+    "marl_envs.testing.strategies",
+    "marl_envs.training",
+    "marl_envs.wrappers",
+)
+
+NEVER_CONSTRUCTED = ("Ending", "Env", "Row", "Snapshot")
+INTERNAL = ("_layout", "Snapshot.layers", "Snapshot.states")
+
+
+def parameters(owner, function):
+    """One line for each parameter, so that adding an optional one breaks no line."""
+    found = inspect.signature(function).parameters.values()
+    yield f"{owner}() requires {[p.name for p in found if p.default is p.empty]}"
+    for position, parameter in enumerate(found):
+        if parameter.name[0] != "_" and parameter.default is not parameter.empty:
+            place = "keyword" if parameter.kind is parameter.KEYWORD_ONLY else position
+            plain = isinstance(parameter.default, int | float | str | tuple | None)
+            yield f"{owner}({parameter.name}={repr(parameter.default) if plain else '...'}) {place}"
+
+
+def members(owner, cls):
+    own = {name: member for name, member in vars(cls).items() if name[0] != "_"}
+    if inspect.isfunction(cls.__init__) and cls.__name__ not in NEVER_CONSTRUCTED:
+        yield from parameters(owner, cls.__init__)
+    fields = dataclasses.fields(cls) if dataclasses.is_dataclass(cls) else ()
+    yield from (f"{owner}.{field.name}" for field in fields if field.name[0] != "_")
+    for name, member in own.items():
+        if inspect.isfunction(member):
+            yield from parameters(f"{owner}.{name}", member)
+        elif isinstance(member, property):
+            yield f"{owner}.{name}"
+
+
+def offered():
+    return {line for line in everything() if not line.endswith(INTERNAL)}
+
+
+def everything():
+    for package in map(importlib.import_module, PACKAGES):
+        for name in package.__all__:
+            value, owner = getattr(package, name), f"{package.__name__}.{name}"
+            yield owner
+            if inspect.isfunction(value):
+                yield from parameters(owner, value)
+            elif inspect.isclass(value) and value.__module__.startswith("marl_"):
+                yield from members(owner, value)
+    for name, command in build_parser()._subparsers._group_actions[0].choices.items():
+        yield from (f"marl-envs {name} {flag}" for flag in command._option_string_actions)
+
+
+def test_every_public_name_and_signature_is_pinned_and_still_offered():
+    assert offered() == set(PINNED.read_text().splitlines())
+
+
+def test_the_api_reference_lists_every_public_name():
+    page = (PINNED.parents[1] / "docs/api.md").read_text()
+    names = [name for package in PACKAGES for name in importlib.import_module(package).__all__]
+    assert [name for name in names if f"`{name}`" not in page and f"`{name}(" not in page] == []
+
+
+if __name__ == "__main__":
+    lines = {*offered(), *PINNED.read_text().splitlines()}
+    PINNED.write_text("".join(f"{line}\n" for line in sorted(lines)))
