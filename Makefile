@@ -18,8 +18,8 @@ check: $(VENV)/has-dev  ## Formatting, lint and types.
 	$(VENV)/bin/ruff check .
 	$(VENV)/bin/mypy
 
-test-all: $(ALL)/has-all  ## Every test: heavy simulators, trainers, Ray and packaging too.
-	$(ALL)/bin/python $(PYTEST)
+test-all: test $(ALL)/has-all  ## Every test: heavy simulators, trainers, Ray and packaging too.
+	$(ALL)/bin/python $(PYTEST) -m heavy
 
 test-oldest:  ## The light tests, on the oldest dependencies. It needs Python 3.11.
 	$(MAKE) test VENV=.venv-oldest PINS="-c requirements/oldest.txt"
