@@ -11,13 +11,19 @@ from pathlib import Path
 import psutil
 
 ROOT = Path(__file__).parents[2]
+# A test run that was started in the background ignores Ctrl-C, and would pass that on.
+PRELUDE = """
+import signal
+signal.signal(signal.SIGINT, signal.default_int_handler)
+from tests.faults.fakes import *
+"""
 
 
 @contextlib.contextmanager
 def script(folder, code):
     """Run code as a user's script, in a process group of its own, with the fakes imported."""
     path = folder / "train.py"
-    path.write_text("from tests.faults.fakes import *\n" + textwrap.dedent(code))
+    path.write_text(PRELUDE + textwrap.dedent(code))
     with subprocess.Popen(
         [sys.executable, str(path)],
         cwd=folder,
