@@ -1,4 +1,5 @@
 import contextlib
+import itertools
 import json
 import pickle
 import subprocess
@@ -28,6 +29,11 @@ class MasklessDead(FakeSMAC):
 
 
 class Unseedable(FakeSMAC):
+    instances = itertools.count()
+
+    def __init__(self):
+        super().__init__(seed=next(self.instances))  # Each differs, yet the test repeats.
+
     def reset(self):
         return super().reset()
 

@@ -26,6 +26,8 @@ def serve(socket_fd: int) -> NoReturn:
     """Run a worker on its end of the socket."""
     os.set_inheritable(socket_fd, False)
     connection = socket.socket(fileno=socket_fd)
+    # Held to the end: were it finalized at the hang-up, it might swallow the SIGTERM that follows.
+    stream = connection.makefile("rb")
     host: Host | None = None
     exit_code, leaving = 0, False
 
@@ -39,7 +41,7 @@ def serve(socket_fd: int) -> NoReturn:
     os.register_at_fork(after_in_child=lambda: signal.signal(signal.SIGTERM, signal.SIG_DFL))
     try:
         try:
-            bodies = _bodies(connection.makefile("rb"))
+            bodies = _bodies(stream)
             for body in bodies:
                 host = _set_up(body)
                 _answer(host, bodies, connection)
