@@ -194,14 +194,3 @@ def test_a_call_that_ends_its_worker_is_not_made_again():
         with pytest.raises(me.EnvError, match=r"environment 1 failed in call\('run'\).*SIGABRT"):
             envs.call("run", abort, env_ids=[1])
         assert envs.step(idle(envs)).aborted.tolist() == [False, True]
-
-
-def test_a_worker_that_cannot_be_started_again_is_a_named_error(tmp_path, monkeypatch):
-    (tmp_path / "gone").mkdir()
-    monkeypatch.chdir(tmp_path / "gone")
-    with counters(1, {0: {("step", 1): abort}}, max_restarts=2) as envs:
-        envs.reset()
-        monkeypatch.undo()
-        (tmp_path / "gone").rmdir()
-        with pytest.raises(me.EnvError, match=r"could not be started.*gone"):
-            envs.step(idle(envs))

@@ -13,7 +13,7 @@ import pytest
 
 import marl_envs as me
 from marl_envs.wrappers import AgentID, LastAction
-from tests.faults.fakes import Counter, counters, idle
+from tests.faults.fakes import Counter, abort, counters, idle
 from tests.faults.processes import output_of, wait_until
 
 both_pools = pytest.mark.parametrize("backend", ["serial", "process"])
@@ -149,3 +149,14 @@ def test_classes_of_the_script_are_not_rewritten_by_their_travels(tmp_path):
             print(SEEN)
     """
     assert output_of(tmp_path, code) == "[0, 1] True 10\n{9: True}\n"
+
+
+def test_a_worker_that_cannot_be_started_again_is_a_named_error(tmp_path, monkeypatch):
+    (tmp_path / "gone").mkdir()
+    monkeypatch.chdir(tmp_path / "gone")
+    with counters(1, {0: {("step", 1): abort}}, max_restarts=2) as envs:
+        envs.reset()
+        monkeypatch.undo()
+        (tmp_path / "gone").rmdir()
+        with pytest.raises(me.EnvError, match=r"could not be started.*gone"):
+            envs.step(idle(envs))
