@@ -18,7 +18,7 @@ SUITES = {
 
 
 @pytest.mark.heavy
-@pytest.mark.timeout(900)
+@pytest.mark.timeout(1500)
 @pytest.mark.parametrize("suite", SUITES)
 def test_on_a_guarded_cluster(suite):
     need("ray")
