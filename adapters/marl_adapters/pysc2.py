@@ -3,6 +3,7 @@
 import importlib
 import importlib.util
 import inspect
+import logging
 import math
 from collections.abc import Mapping
 from functools import partial
@@ -173,7 +174,13 @@ def _maps(package: str) -> Any:
 
 
 def _names() -> list[str]:
-    return sorted(_maps(_package({})))
+    # pysc2-evolved warns on import, which would precede the error for any family's unknown id.
+    disabled = logging.root.manager.disable
+    logging.disable(logging.WARNING)
+    try:
+        return sorted(_maps(_package({})))
+    finally:
+        logging.disable(disabled)
 
 
 def _make(name: str, /, max_lengths: Mapping[str, int] | None = None, **kwargs: Any) -> Adapter:
