@@ -48,7 +48,7 @@ def make(
         plan = Plan(1, batched_simulator=True)
         return plan.run_batched(factory, options, batched=False, autoreset=False)
     with building(options):
-        return _as_env(factory())
+        return _build_env(factory)
 
 
 def adapt(
@@ -161,6 +161,15 @@ def _as_env(built: Any) -> Env:
     return built if isinstance(built, Env) else find_adapter(built)(built)
 
 
+def _build_env(factory: Factory) -> Env:
+    built = factory()
+    try:
+        return _as_env(built)
+    except BaseException:
+        getattr(built, "close", tuple)()
+        raise
+
+
 def _build_batched(parcel: Parcel, n_envs: int) -> BatchedSimulator:
     simulator: BatchedSimulator = parcel.open()(n_envs)
     return simulator
@@ -172,10 +181,4 @@ def _build_member(parcel: Parcel, options: Options) -> Member:
     with building(options) as generators:
         if _is_batched(factory):
             return as_member(make(factory), generators)
-        built = factory()
-        try:
-            env = _as_env(built)
-        except Exception:
-            getattr(built, "close", tuple)()
-            raise
-        return as_member(env, generators)
+        return as_member(_build_env(factory), generators)

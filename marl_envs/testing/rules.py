@@ -59,7 +59,7 @@ def out_of_bounds(spec: Spec, step: Step) -> Iterator[str]:
         for key, leaf in spec.obs_layout.agents[agent].items():
             space, value = leaf.source.space, obs[key][agent, ...][leaf.region]
             if hasattr(space, "low"):
-                slack = 1e-5 * (1 + np.abs(value.astype(np.float32)))
+                slack = 1e-5 * (1 + np.abs(np.nan_to_num(value.astype(np.float32))))
                 outside = (value + slack < space.low) | (value - slack > space.high)
                 if outside.any():
                     low, high = space.low[outside][0], space.high[outside][0]

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 from marl_envs.vector.messages import Failure, Report, Request
@@ -25,6 +26,8 @@ class Host:
         self.members: dict[int, Any] = {}
         self.marker: Any = [IDLE, 0]
         """The running environment's id, and 1 in its automatic reset. A transport may share it."""
+        self.undisturbed: Callable[[], AbstractContextManager[None]] = nullcontext
+        """Surrounds a build, since one cut short cannot be closed. A transport may replace it."""
         self._factories = factories
 
     def handle(self, request: Request) -> Report:
@@ -48,8 +51,9 @@ class Host:
 
     def build(self, env_id: int) -> Any:
         """Build an environment, in place of any that failed."""
-        self._discard(env_id)
-        self.members[env_id] = self._factories[env_id]()
+        with self.undisturbed():
+            self._discard(env_id)
+            self.members[env_id] = self._factories[env_id]()
 
     def apply(self, env_id: int, method: str, *args: Any) -> Any:
         """Run a member's method."""

@@ -57,6 +57,41 @@ def test_when_a_factory_raises_what_was_built_is_closed(backend, tmp_path):
     assert logged(log, "close") == logged(log, "build")
 
 
+@pytest.mark.parametrize("stuck", [False, True])
+def test_a_build_that_a_neighbours_failure_overtakes_may_finish_and_is_closed(stuck, tmp_path):
+    log, begun = tmp_path / "log", tmp_path / "begun"
+
+    def build_until_told_to_leave():
+        signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTERM})
+        begun.touch()
+        signal.sigwait({signal.SIGTERM})
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGTERM})
+        signal.raise_signal(signal.SIGTERM)
+        if stuck:
+            hang()
+
+    def fail_meanwhile():
+        wait_until(begun.exists)
+        fail()
+
+    cues = {1: {"build": fail_meanwhile}, 4: {"build": build_until_told_to_leave}}
+    with pytest.raises(me.EnvError, match="environment 1 failed in build"):
+        counters(6, cues, log=log)
+    assert logged(log, "build") == logged(log, "close") == ([0, 3] if stuck else [0, 3, 4])
+
+
+@pytest.mark.parametrize("make", [me.make, partial(me.make_vec, n_envs=1)])
+@pytest.mark.parametrize("error", [KeyboardInterrupt, ValueError])
+def test_a_simulator_that_was_built_but_never_adapted_is_closed(make, error, tmp_path):
+    class Undescribed(Counter):
+        def get_env_info(self):
+            raise error
+
+    with pytest.raises(error):
+        make(partial(Undescribed, log=tmp_path / "log"))
+    assert logged(tmp_path / "log", "close") == [0]
+
+
 @pytest.mark.parametrize(
     ("cue", "cause"), [(abort, "SIGABRT"), (partial(os._exit, 7), "exited with code 7")]
 )

@@ -15,11 +15,8 @@ from marl_envs.vector.host import Host
 from marl_envs.vector.inheritance import adopt_registrations
 from marl_envs.vector.messages import Request
 from marl_envs.vector.process.frames import EMPTY, HEADER, pack_report
+from marl_envs.vector.process.notice import Notice, Terminated
 from marl_envs.vector.process.shared_memory import marker_in
-
-
-class _Terminated(BaseException):
-    """SIGTERM, as an exception that gets a worker out of a long call and into its clean-up."""
 
 
 def serve(socket_fd: int) -> NoReturn:
@@ -29,25 +26,17 @@ def serve(socket_fd: int) -> NoReturn:
     # Held to the end: were it finalized at the hang-up, it might swallow the SIGTERM that follows.
     stream = connection.makefile("rb")
     host: Host | None = None
-    exit_code, leaving = 0, False
-
-    def terminate(*_: object) -> None:
-        nonlocal leaving
-        if not leaving:
-            leaving = True
-            raise _Terminated
-
-    signal.signal(signal.SIGTERM, terminate)
-    os.register_at_fork(after_in_child=lambda: signal.signal(signal.SIGTERM, signal.SIG_DFL))
+    exit_code, notice = 0, Notice()
     try:
         try:
             bodies = _bodies(stream)
             for body in bodies:
                 host = _set_up(body)
+                host.undisturbed = notice.deferred
                 _answer(host, bodies, connection)
         finally:
-            leaving = True
-    except _Terminated:
+            notice.leaving = True
+    except Terminated:
         exit_code = -signal.SIGTERM
     except ConnectionError:
         pass
