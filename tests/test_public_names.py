@@ -36,8 +36,17 @@ def parameters(owner, function):
             yield f"{owner}({parameter.name}={repr(parameter.default) if plain else '...'}) {place}"
 
 
+def is_ours(cls):
+    return cls.__module__.startswith("marl_")
+
+
+def is_listed(cls):
+    return any(cls.__name__ in importlib.import_module(name).__all__ for name in PACKAGES)
+
+
 def members(owner, cls):
-    own = {name: member for name, member in vars(cls).items() if name[0] != "_"}
+    unlisted = [base for base in cls.__mro__[:0:-1] if is_ours(base) and not is_listed(base)]
+    own = {k: v for part in (*unlisted, cls) for k, v in vars(part).items() if k[0] != "_"}
     if inspect.isfunction(cls.__init__) and cls.__name__ not in NEVER_CONSTRUCTED:
         yield from parameters(owner, cls.__init__)
     fields = dataclasses.fields(cls) if dataclasses.is_dataclass(cls) else ()
@@ -60,7 +69,7 @@ def everything():
             yield owner
             if inspect.isfunction(value):
                 yield from parameters(owner, value)
-            elif inspect.isclass(value) and value.__module__.startswith("marl_"):
+            elif inspect.isclass(value) and is_ours(value):
                 yield from members(owner, value)
     for name, command in build_parser()._subparsers._group_actions[0].choices.items():
         yield from (f"marl-envs {name} {flag}" for flag in command._option_string_actions)
