@@ -55,6 +55,15 @@ def batch_bytes(spec: Spec, n_envs: int) -> int:
     return size
 
 
+def keep_heap_for(n_bytes: int) -> None:
+    """Have the memory of one step's copies serve the next, rather than go back to the system.
+
+    glibc keeps up to twice the largest block that it has seen freed, if that is under 32 MiB.
+    Without this it would fault in every page of a batch's copies again on every step.
+    """
+    np.empty(min(2 * n_bytes, 31 * 2**20), np.uint8)
+
+
 class Buffers:
     """The fields of `Step` as writable ``(E, ...)`` arrays, and the ``actions`` to apply.
 

@@ -14,7 +14,7 @@ from marl_envs.env import Env, ResetOptions, Snapshot
 from marl_envs.spaces.action_check import ActionCheck
 from marl_envs.spec import common_spec
 from marl_envs.step import Step
-from marl_envs.vector.buffers import ALL
+from marl_envs.vector.buffers import ALL, batch_bytes, keep_heap_for
 from marl_envs.vector.crew import Crew, Job
 from marl_envs.vector.recovery import Recovery
 
@@ -70,6 +70,7 @@ class Pool(Env):
             crew.close()
             raise
         crew.supervise()
+        keep_heap_for(batch_bytes(spec, n_envs))
         super().__init__(spec, (n_envs,) if batched else (), autoreset=autoreset)
         sizes = (
             f"{spec.n_agents} agents, obs {spec.obs_shape}, state {spec.state_shape}, "

@@ -58,3 +58,9 @@ def marker_in(markers: mmap.mmap, worker: int) -> memoryview:
     """Give a worker's `Host.marker`, which outlives it."""
     start = worker * _MARKER_BYTES
     return memoryview(markers)[start : start + _MARKER_BYTES].cast("q")
+
+
+def cores_in(markers: mmap.mmap) -> memoryview:
+    """Give the table of `Seat`, which takes the last word of each marker."""
+    words = _MARKER_BYTES // 8
+    return memoryview(markers).cast("q")[words - 1 :: words]

@@ -14,9 +14,10 @@ from marl_envs.copying import unpickle
 from marl_envs.vector.host import Host
 from marl_envs.vector.inheritance import adopt_registrations
 from marl_envs.vector.messages import Request
+from marl_envs.vector.process.cores import Seat, yield_on_waking
 from marl_envs.vector.process.frames import EMPTY, HEADER, pack_report
 from marl_envs.vector.process.notice import Notice, Terminated
-from marl_envs.vector.process.shared_memory import marker_in
+from marl_envs.vector.process.shared_memory import cores_in, marker_in
 
 
 def serve(socket_fd: int) -> NoReturn:
@@ -31,9 +32,8 @@ def serve(socket_fd: int) -> NoReturn:
         try:
             bodies = _bodies(stream)
             for body in bodies:
-                host = _set_up(body)
-                host.undisturbed = notice.deferred
-                _answer(host, bodies, connection)
+                host, seat = _set_up(body, notice)
+                _answer(host, seat, bodies, connection)
         finally:
             notice.leaving = True
     except Terminated:
@@ -50,23 +50,24 @@ def serve(socket_fd: int) -> NoReturn:
         _exit(exit_code)
 
 
-def _set_up(body: bytes) -> Host:
+def _set_up(body: bytes, notice: Notice) -> tuple[Host, Seat]:
     worker, markers_fd, registrations, make_host = unpickle(body)
     adopt_registrations(registrations)
     host: Host = make_host()
-    host.marker = marker_in(mmap.mmap(markers_fd, 0), worker)
-    # A worker that wakes must not take the core from the parent, which has others to wake.
-    if hasattr(os, "SCHED_BATCH"):
-        with contextlib.suppress(OSError):
-            os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
-    return host
+    markers = mmap.mmap(markers_fd, 0)
+    host.marker, host.undisturbed = marker_in(markers, worker), notice.deferred
+    yield_on_waking()
+    return host, Seat(cores_in(markers), worker)
 
 
-def _answer(host: Host, bodies: Iterator[bytes], connection: socket.socket) -> None:
+def _answer(host: Host, seat: Seat, bodies: Iterator[bytes], connection: socket.socket) -> None:
     whole_step = Request("step", host.block)
     for body in bodies:
         request = Request(*unpickle(body)) if body else whole_step
+        seat.note()
         connection.sendall(pack_report(request, host.handle(request)))
+        if request is whole_step:
+            seat.move_if_shared()
 
 
 def _bodies(stream: BinaryIO) -> Iterator[bytes]:
