@@ -106,6 +106,25 @@ def test_a_narrow_observation_is_an_error_not_a_broadcast(backend):
 
 
 @pytest.mark.parametrize(
+    "given",
+    [
+        np.array([1, 0, 2, 0, 3], np.float32)[::2],
+        np.array([3, 2, 1], np.float32)[::-1],
+        np.array([1, 2, 3], ">f4"),
+        np.array([1, 2, 3], np.int32),
+        np.array([1, 2, 3], np.float64),
+        [1, 2, 3],
+    ],
+)
+def test_values_are_copied_not_bytes(given):
+    simulator = Counter()
+    simulator.get_obs, simulator.get_state = lambda: [np.ones(3, np.float32), given], lambda: given
+    step = first_step(simulator)
+    assert step.obs.tolist() == [[1, 1, 1], [1, 2, 3]]
+    assert step.state.tolist() == [1, 2, 3]
+
+
+@pytest.mark.parametrize(
     ("getter", "value", "cause"),
     [
         ("get_obs", [np.ones(3, np.float32)], "1 observations for 2 agents"),

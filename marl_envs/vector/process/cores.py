@@ -50,8 +50,8 @@ class Seat:
         with contextlib.suppress(OSError):
             try:
                 os.sched_setaffinity(0, allowed.difference(taken))
+                self.note()
             finally:
                 os.sched_setaffinity(0, allowed)
-        self.note()
         if time.monotonic() - started > _SLOW_MOVE_SECONDS:  # Something else is using that core.
             self._stay_until = started + _STAY_SECONDS

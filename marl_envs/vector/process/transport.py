@@ -14,7 +14,7 @@ from marl_envs.vector.host import IDLE, Host
 from marl_envs.vector.inheritance import Heritage
 from marl_envs.vector.messages import NOTHING, Death, Report, Request
 from marl_envs.vector.process.child import Child
-from marl_envs.vector.process.frames import pack, pack_request, take_frames
+from marl_envs.vector.process.frames import EMPTY, pack, pack_request, take_frames
 from marl_envs.vector.process.shared_memory import SharedFile, map_buffers, marker_in, markers_bytes
 from marl_envs.vector.transport import Transport
 
@@ -66,6 +66,10 @@ class ProcessTransport(Transport):
                     self._poller.modify(fd, select.POLLIN)
             if not child.fill() or fd == child.exit_fd:
                 dead.add(worker)
+            if child.inbox == EMPTY:
+                child.inbox.clear()
+                events.append((worker, NOTHING))
+                continue
             for body in take_frames(child.inbox):
                 events.append((worker, _unpack_report(body) if body else NOTHING))
         for worker in dead:
