@@ -19,6 +19,16 @@ PLAIN = ""
 """The key that stands for a field that is one array."""
 
 
+def any_true(flags: Array) -> bool:
+    """Give ``flags.any()``. On a step's few flags, this is several times faster than NumPy."""
+    return flags.tobytes() != bytes(flags.nbytes)
+
+
+def all_true(flags: Flags) -> bool:
+    """Give ``flags.all()``, likewise."""
+    return 0 not in flags.tobytes()
+
+
 def leaves(field: Arrays) -> dict[str, Array]:
     """View any field as a dict of arrays.
 

@@ -32,11 +32,12 @@ class PettingZooAdapter(Adapter):
         observations, infos = self.simulator.reset(seed=seed, options=options)
         playing = set(self.simulator.agents)
         for slot, name in enumerate(self._names):
-            if name in playing:
-                row.write_agent_obs(slot, observations[name])
-            else:
+            if name not in playing:
                 row.hold_back(slot)
-        self._had_infos = write_infos(row, infos, self._slots)
+        self._write_present(
+            row, {name: observations[name] for name in playing & self._slots.keys()}
+        )
+        self._had_infos = infos != self._no_infos and write_infos(row, infos, self._slots)
         if row.wants_state:
             row.write_state(self.simulator.state())
 
@@ -65,14 +66,13 @@ class PettingZooAdapter(Adapter):
     def _write_changing_team(self, row: Row, *results: Mapping[Any, Any]) -> None:
         observations, rewards, terminations, truncations = results
         playing = set(self.simulator.agents)
+        for slot in sorted(row.absent):
+            name = self._names[slot]
+            if name in playing and not (terminations.get(name) or truncations.get(name)):
+                row.join(slot)
+        self._write_present(row, observations)
         for slot, name in enumerate(self._names):
             terminated, truncated = terminations.get(name), truncations.get(name)
-            if slot in row.absent:
-                if name not in playing or terminated or truncated:
-                    continue
-                row.join(slot)
-            if name in observations:
-                row.write_agent_obs(slot, observations[name])
             if terminated or truncated or name not in playing:
                 row.leave(slot, truncated=bool(truncated and not terminated))
         # A reward that was declared shared goes to the dead as well.
@@ -81,6 +81,14 @@ class PettingZooAdapter(Adapter):
         row.write_reward(default if self._one_reward and self.spec.shared_reward else each)
         if len(row.absent | row.leaving) == len(self._names):
             row.end()
+
+    def _write_present(self, row: Row, observations: Mapping[Any, Any]) -> None:
+        if not row.absent and observations.keys() == self._slots.keys():
+            row.write_obs(self._in_order(observations))
+            return
+        for slot, name in enumerate(self._names):
+            if slot not in row.absent and name in observations:
+                row.write_agent_obs(slot, observations[name])
 
 
 def _only_value(values: Mapping[Any, Any]) -> list[Any]:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from marl_envs.arrays import PLAIN, Array, Arrays, EnvIds, Flags, Shape
+from marl_envs.arrays import PLAIN, Array, Arrays, EnvIds, Flags, Shape, all_true, any_true
 from marl_envs.spaces.actions import ContinuousPart, DiscretePart
 from marl_envs.spec import Spec
 
@@ -51,14 +51,13 @@ class ActionCheck:
             return self._clip(key, part, given, env_ids, acting)
 
         # The usual case, every index legal and every agent acting, takes a few array operations.
-        if given.dtype.kind in "iu" and np.count_nonzero(acting) == acting.size:
+        if given.dtype.kind in "iu" and all_true(acting):
             indices: Array = given.astype(np.int64)
             sizes, columns = self._tables[key]
             if len(sizes) != len(indices):
                 sizes, columns = sizes[: len(indices)], columns[: len(indices)]
-            if not np.count_nonzero(indices.view(np.uint64) >= sizes) and (
-                not self._spec.check_masks
-                or np.count_nonzero(masks.take(columns + indices)) == indices.size
+            if all_true(indices.view(np.uint64) < sizes) and (
+                not self._spec.check_masks or all_true(masks.take(columns + indices))
             ):
                 return indices
         return self._index(key, part, given, env_ids, acting, masks)
@@ -89,7 +88,7 @@ class ActionCheck:
         read = np.where(acting[..., None] & part.used, given, 0)
         clipped: Array = np.minimum(np.maximum(read, part.low), part.high).astype(part.dtype)
         finite = np.isfinite(clipped)
-        if np.count_nonzero(finite) != finite.size:
+        if not all_true(finite):
             row, agent, _ = np.argwhere(~finite)[0]
             action = self._describe(key, env_ids[row], agent, given[row, agent])
             raise ValueError(f"{action} holds NaN or infinity")
@@ -111,7 +110,7 @@ class ActionCheck:
                 self._tables[key][1][: len(ids)].reshape(read.shape) + indices
             )
         wrong = read & ~legal
-        if np.count_nonzero(wrong):
+        if any_true(wrong):
             row, agent, head = where = tuple(np.argwhere(wrong)[0])
             value = values[where]
             if valid[where]:

@@ -7,7 +7,7 @@ import numpy as np
 
 from marl_envs.adapting.batched import BatchedSimulator, Infos
 from marl_envs.adapting.options import Options, apply_options
-from marl_envs.arrays import EnvIds
+from marl_envs.arrays import EnvIds, any_true
 from marl_envs.copying import copy_value
 from marl_envs.env import ResetOptions
 from marl_envs.vector.buffers import ALL, Buffers
@@ -98,7 +98,7 @@ class BatchedHost(Host):
         infos = self._simulator.advance(rows)
         values: Any = infos and {row: (info, None) for row, info in infos.items()}
         done = buffers.done if whole else buffers.done[rows]
-        if not (self._autoreset and np.count_nonzero(done)):
+        if not (self._autoreset and any_true(done)):
             return values or None
         ended = rows[done]
         buffers.keep_final(ALL if len(ended) == len(self._all) else ended)

@@ -109,15 +109,16 @@ class Buffers:
         self._joins = spec.state_space == "obs"
         self._cleared = [fields[name] for name in _CLEARED]
         if len(self.done) == n_envs:  # They lie side by side, so one fill clears them.
-            self._all_cleared = [np.ndarray(placed[len(_CLEARED)][-1], np.uint8, memory)]
+            spans = [np.ndarray(placed[len(_CLEARED)][-1], np.uint8, memory)]
         else:
-            self._all_cleared = self._cleared
+            spans = self._cleared
+        self._zeros = [(span.data.cast("B"), bytes(span.nbytes)) for span in spans]
 
     def clear_transition(self, rows: Any) -> None:
         """Zero the rewards and end flags."""
         if rows is ALL:
-            for array in self._all_cleared:
-                array.fill(0)
+            for span, zeros in self._zeros:
+                span[:] = zeros
         else:
             for array in self._cleared:
                 array[rows] = 0

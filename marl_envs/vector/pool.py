@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 
-from marl_envs.arrays import Array, Arrays, EnvIds, put_rows
+from marl_envs.arrays import Array, Arrays, EnvIds, any_true, put_rows
 from marl_envs.copying import Parcel, copy_value
 from marl_envs.env import Env, ResetOptions, Snapshot
 from marl_envs.spaces.action_check import ActionCheck
@@ -209,7 +209,7 @@ class Pool(Env):
         if self._interrupted:
             raise RuntimeError("a call was interrupted; reset all environments to go on")
         status = self._status if ids is self._all else self._status[ids]
-        if np.count_nonzero(status):
+        if any_true(status):
             for env_id, own in zip(ids.tolist(), status.tolist(), strict=True):
                 if own != READY and own not in allowed:
                     which = f"environment {env_id}" if self.batch_shape else "the environment"
@@ -246,7 +246,7 @@ class Pool(Env):
             for env_id, (first_info, _) in recovery.resume(ids).items():
                 said[env_id] = first_info, said.get(env_id, (None, None))[1]
         step = buffers.read(ALL if ids is self._all else ids, copy=self._copy)
-        if np.count_nonzero(step.done):
+        if any_true(step.done):
             if self.autoreset:
                 step = step.replace(_final=buffers.read_final(step, ids, copy=self._copy))
             else:

@@ -4,7 +4,16 @@ from typing import Any
 
 import numpy as np
 
-from marl_envs.arrays import Array, Arrays, EnvIds, from_leaves, map_arrays, put_rows, take_rows
+from marl_envs.arrays import (
+    Array,
+    Arrays,
+    EnvIds,
+    any_true,
+    from_leaves,
+    map_arrays,
+    put_rows,
+    take_rows,
+)
 from marl_envs.env import Env, ResetOptions, Snapshot
 from marl_envs.relay import Relay
 from marl_envs.spec import Spec
@@ -117,7 +126,7 @@ class Wrapper(Relay):
 
     def _require_running(self, ids: EnvIds) -> None:
         idle = self._ended | ~self._started
-        if np.count_nonzero(idle) and idle[ids].any():
+        if any_true(idle) and idle[ids].any():
             env_id = ids[idle[ids]][0]
             state = "has ended its episode" if self._ended[env_id] else "was reset before wrapping"
             raise RuntimeError(f"environment {env_id} {state}; call reset first")
@@ -130,7 +139,7 @@ class Wrapper(Relay):
         return self.observe(step, ids)
 
     def _advance(self, step: Step, actions: Arrays, ids: EnvIds) -> Step:
-        if np.count_nonzero(step.aborted):
+        if any_true(step.aborted):
             aborted = ids[step.aborted]
             kept = [array[aborted] for array in self._memory]
             after = self.on_step(step.final, actions, ids)
@@ -139,7 +148,7 @@ class Wrapper(Relay):
         else:
             after = self.on_step(step.final, actions, ids)
         final = self.observe(after, ids)
-        if not np.count_nonzero(final.done):
+        if not any_true(final.done):
             return final
         if not self.autoreset:
             self._ended[ids[final.done]] = True

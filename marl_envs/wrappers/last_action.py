@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from marl_envs.arrays import Array, Arrays, EnvIds, leaves
+from marl_envs.arrays import Array, Arrays, EnvIds, any_true, leaves
 from marl_envs.env import Env
 from marl_envs.spaces.actions import ContinuousPart, DiscretePart
 from marl_envs.step import Step
@@ -34,7 +34,7 @@ class LastAction(Wrapper):
         """Note the actions of all but the players that were waiting."""
         blocks = [_encode(self._parts[key], array) for key, array in leaves(actions).items()]
         block = blocks[0] if len(blocks) == 1 else np.concatenate(blocks, axis=-1)
-        if np.count_nonzero(self._waiting):
+        if any_true(self._waiting):
             block = np.where(self._waiting[env_ids, :, None], self._last[env_ids], block)
         self._last[env_ids] = block
         self._waiting[env_ids] = step.alive > step.acting

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from marl_envs.arrays import Array, Arrays, EnvIds
+from marl_envs.arrays import Array, Arrays, EnvIds, any_true
 from marl_envs.copying import copy_value
 from marl_envs.env import Env, ResetOptions
 from marl_envs.step import Step
@@ -127,7 +127,7 @@ class Monitor(Wrapper):
         totals[:, 3:] += step.reward
         self._totals[env_ids] = totals
         self.n_steps += len(env_ids)
-        if not np.count_nonzero(step.done):
+        if not any_true(step.done):
             return step
         self.n_aborted += int(np.count_nonzero(step.aborted))
         rows = np.flatnonzero(step.done & ~step.aborted)

@@ -5,7 +5,7 @@ import warnings
 import numpy as np
 
 from marl_envs.arguments import require_count
-from marl_envs.arrays import Arrays, EnvIds
+from marl_envs.arrays import Arrays, EnvIds, any_true
 from marl_envs.env import Env
 from marl_envs.step import Step
 from marl_envs.wrappers.base import Wrapper
@@ -47,7 +47,7 @@ class TimeLimit(Wrapper):
         """End the episodes whose time is up."""
         self._elapsed[env_ids] += 1
         cut = (self._elapsed[env_ids] >= self.max_steps) & ~step.done
-        if not np.count_nonzero(cut):
+        if not any_true(cut):
             return step
         truncated = step.truncated | (cut[:, None] & step.alive)
         return step.replace(truncated=truncated, done=step.done | cut)

@@ -25,7 +25,7 @@ def serve(socket_fd: int) -> NoReturn:
     os.set_inheritable(socket_fd, False)
     connection = socket.socket(fileno=socket_fd)
     # Held to the end: were it finalized at the hang-up, it might swallow the SIGTERM that follows.
-    stream = connection.makefile("rb")
+    stream = open(socket_fd, "rb", closefd=False)  # noqa: SIM115
     host: Host | None = None
     exit_code, notice = 0, Notice()
     try:
