@@ -114,6 +114,23 @@ def test_a_checkpoint_in_json_continues_the_run_exactly(normalizer, obs):
         assert_same_play(play(second, 5, seed=1), play(first, 5, seed=1))
 
 
+def test_a_checkpoint_in_the_stored_format_keeps_opening():
+    """Users keep these. A later format must still take them as they stand here."""
+    stored_obs = {"": {"count": [9.0, 3.0, 6.0], "mean": [1.0, 2.0, 3.0], "var": [4.0, 1.0, 0.25]}}
+    stored_reward = {"": {"count": 9.0, "mean": 0.5, "var": 16.0}}
+    with batch(game(UNEQUAL)) as bare, batch(game(UNEQUAL)) as inner:
+        observing = NormalizeObs(inner, frozen=True, clip=None)
+        envs = NormalizeReward(observing, frozen=True, clip=None)
+        observing.load_state_dict(stored_obs)
+        envs.load_state_dict(stored_reward)
+        assert (observing.state_dict(), envs.state_dict()) == (stored_obs, stored_reward)
+        given, shown = play(bare, 1), play(envs, 1)
+    expected = (given[0].obs[:, 0] - [1, 2, 3]) / [2, 1, 0.5]
+    np.testing.assert_allclose(shown[0].obs[:, 0], expected, rtol=1e-5)
+    assert given[1].reward.any()
+    np.testing.assert_allclose(shown[1].reward, given[1].reward / 4, rtol=1e-5)
+
+
 @each_normalizer
 def test_restoring_every_environment_takes_the_statistics_back_too(normalizer):
     with normalizer(batch(game())) as envs:
