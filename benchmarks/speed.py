@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import psutil
 
 import marl_envs as me
 from benchmarks import contenders as run
@@ -121,10 +122,13 @@ def main() -> None:
     # The built-in games go last: peers that fork must do so before JAX has started threads.
     names = sorted(args.contests or CONTESTS, key=lambda name: name == "mpe")
     ratios: dict[str, list[Ratio]] = {}
+    psutil.cpu_times_percent()  # The next call then covers the whole run.
     print(HEADER)
     for name in names:
         ratios[name] = compare(*CONTESTS[name](), args.rounds, args.seconds)
         print("\n".join(ratio.as_row() for ratio in ratios[name]), flush=True)
+    stolen = getattr(psutil.cpu_times_percent(), "steal", 0)
+    print(f"\nA virtual machine's host took {stolen}% of the processor time.")
     if args.chart:
         draw_chart([ratio for name in CONTESTS for ratio in ratios.get(name, [])], args.chart)
 
