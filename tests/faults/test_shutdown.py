@@ -105,11 +105,12 @@ def test_close_returns_although_simulators_raise_or_hang_in_theirs(tmp_path):
 def test_a_dropped_batch_releases_its_processes_and_descriptors():
     gc.collect()
     this = psutil.Process()
-    before = this.num_fds(), this.children()
+    n_fds, older = this.num_fds(), set(this.children())  # Those of other tests may yet end.
     envs = counters(2)
     envs.reset()
+    assert len(set(this.children()) - older) == 2
     del envs
-    assert (this.num_fds(), this.children()) == before
+    assert (this.num_fds(), set(this.children()) - older) == (n_fds, set())
 
 
 def test_a_simulator_may_start_a_multiprocessing_child():
