@@ -35,7 +35,7 @@ def _mpe() -> Contest:
         f"{n} steps a call": Setting(1024 * n, partial(run.jaxmarl_spread, 1024, fused=n))
         for n in (1, 25)
     }
-    vmas = {f"{n} threads": Setting(1024, partial(run.vmas_spread, 1024, n)) for n in (1, 2)}
+    vmas = {f"threads={n}": Setting(1024, partial(run.vmas_spread, 1024, n)) for n in (1, 2)}
     peers = [_one_core_of_mpe2(2000), Peer("JaxMARL", jaxmarl, 10), Peer("VMAS", vmas, 10)]
     return {"mpe/simple_spread, 1,024 environments": _ours("mpe/simple_spread", 1024)}, peers
 
