@@ -129,7 +129,9 @@ def drop_connection():
 
 
 def hang():
-    time.sleep(3600)
+    # Python misses a signal that comes just before a sleep begins, until that sleep is over.
+    while True:
+        time.sleep(0.2)
 
 
 def hang_in_c():
