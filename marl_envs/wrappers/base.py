@@ -4,20 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from marl_envs.arrays import (
-    Array,
-    Arrays,
-    EnvIds,
-    any_true,
-    from_leaves,
-    map_arrays,
-    put_rows,
-    take_rows,
-)
+from marl_envs.arrays import Array, Arrays, EnvIds, any_true, map_arrays, put_rows, take_rows
 from marl_envs.env import Env, ResetOptions, Snapshot
 from marl_envs.relay import Relay
 from marl_envs.spec import Spec
 from marl_envs.step import SCENE, Step
+from marl_envs.training.player import blank_actions
 
 
 class Wrapper(Relay):
@@ -55,9 +47,7 @@ class Wrapper(Relay):
         self._memory: list[Array] = []
         self._ended = np.zeros(len(self._all), bool)
         self._started = np.zeros(len(self._all), bool)
-        team = (len(self._all), self.spec.n_agents)
-        parts = self.spec.action_layout.parts
-        self._sent = from_leaves({k: np.zeros(team + p.shape, p.dtype) for k, p in parts.items()})
+        self._sent = blank_actions(self.spec, len(self._all))
 
     def remember(self, shape: tuple[int, ...], dtype: Any) -> Array:
         """Give an array with a row for each environment, zeroed whenever an episode begins.
