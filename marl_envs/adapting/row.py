@@ -1,6 +1,5 @@
 """One environment's row of a batch, as an adapter fills it."""
 
-import contextlib
 import struct
 from collections.abc import Mapping, Sequence
 from itertools import repeat, starmap
@@ -67,6 +66,7 @@ class Row(Roster):
         if self._obs_views and type(observations) is not np.ndarray:
             try:
                 if len(observations) == self._n_agents:
+                    # Each view[:] = observation, with the loop in C. Every result is None.
                     any(map(setitem, self._obs_views, _WHOLE, observations))
                     return
             except (TypeError, ValueError, BufferError):
@@ -192,15 +192,21 @@ def _are_plain_and_equal(layout: ObsLayout) -> bool:
     return plain and len({own[PLAIN].dtype for own in layout.agents}) == 1
 
 
+def _are_as_declared(target: Array, observations: Any) -> bool:
+    """Tell whether each agent gave an array with the shape and dtype of its part of the target."""
+    try:
+        given = list(map(_shape_and_dtype, observations))
+        return given == [(target.shape[1:], target.dtype)] * len(target)
+    except (AttributeError, TypeError):
+        return False
+
+
 def _write_team(target: Array, observations: Any) -> bool:
     """Write the observations of equal agents, and tell whether they fitted."""
-    with contextlib.suppress(AttributeError, TypeError):
-        declared = [(target.shape[1:], target.dtype)] * len(target)
-        listed = type(observations) is not np.ndarray
-        if listed and list(map(_shape_and_dtype, observations)) == declared:
-            for agent, observation in enumerate(observations):  # Pixels are copied only once.
-                target[agent] = observation
-            return True
+    if type(observations) is not np.ndarray and _are_as_declared(target, observations):
+        for agent, observation in enumerate(observations):  # Pixels are copied only once.
+            target[agent] = observation
+        return True
     try:
         target[...] = fit(observations, target.shape, target.dtype, "")
     except ValueError:

@@ -108,7 +108,7 @@ class Buffers:
         self._final_fields = {name: fields.get(f"final_{name}") for name in SCENE}
         self._joins = spec.state_space == "obs"
         self._cleared = [fields[name] for name in _CLEARED]
-        if len(self.done) == n_envs:  # They lie side by side, so one fill clears them.
+        if len(self.done) == n_envs:  # They lie side by side, so one write clears them.
             spans = [np.ndarray(placed[len(_CLEARED)][-1], np.uint8, memory)]
         else:
             spans = self._cleared
